@@ -1,0 +1,67 @@
+// Usher is a waiting list in front of a Nomad cluster. This one program is the
+// server, its client, and a local stack to try them on.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+)
+
+// commands lists every command, under its heading in the help.
+func commands(a *app) []section {
+	return []section{
+		{"Requests", []*cobra.Command{}},
+		{"Templates and modules", []*cobra.Command{}},
+		{"Operating", []*cobra.Command{}},
+		{"Running Usher", []*cobra.Command{
+			versionCommand(a),
+		}},
+	}
+}
+
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	// A second signal ends the process at once.
+	context.AfterFunc(ctx, stop)
+	os.Exit(run(ctx, os.Args[1:], os.Stdin, os.Stdout, os.Stderr))
+}
+
+// exitError ends the program with a status other than 1.
+type exitError struct {
+	status int
+	err    error
+}
+
+func (e *exitError) Error() string { return e.err.Error() }
+func (e *exitError) Unwrap() error { return e.err }
+
+const (
+	exitUsage       = 2
+	exitInterrupted = 130
+)
+
+func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	root := rootCommand(&app{stdout: stdout, stderr: stderr})
+	root.SetArgs(args)
+	root.SetIn(stdin)
+	err := root.ExecuteContext(ctx)
+	if err == nil {
+		return 0
+	}
+	if exit, ok := errors.AsType[*exitError](err); ok {
+		fmt.Fprintln(stderr, "usher:", plainLines(err.Error()))
+		return exit.status
+	}
+	if ctx.Err() != nil && (errors.Is(err, context.Canceled) || errors.Is(err, context.Cause(ctx))) {
+		return exitInterrupted
+	}
+	fmt.Fprintln(stderr, "usher:", plainLines(err.Error()))
+	return 1
+}

@@ -1,0 +1,125 @@
+// Package api is Usher's HTTP interface. Each feature has a file that declares
+// its routes with [handle] or [Server.handleRaw]; problem.go turns every error
+// into an answer, and guard.go decides who gets in.
+package api
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"net/http"
+	"runtime/debug"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/gin-gonic/gin"
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/time/rate"
+)
+
+// Options holds what the routes work with. Every route is declared whatever is
+// set here, so a test may leave out what its routes do not use.
+type Options struct {
+	Logger  *slog.Logger
+	Version string
+	// Dependencies are the servers that /readyz reports on.
+	Dependencies []Dependency
+	// Metrics is served at /metrics, with the API's own figures added.
+	Metrics *prometheus.Registry
+	// Fallback answers the paths that no route has.
+	Fallback http.Handler
+}
+
+// Server is the API as an [http.Handler].
+type Server struct {
+	Options
+
+	router  *gin.Engine
+	huma    huma.API
+	routes  []Route
+	latency *prometheus.HistogramVec
+	// logSometimes keeps an outage from filling the log with one line per call.
+	logSometimes rate.Sometimes
+
+	draining context.Context //nolint:containedctx // a signal that every stream hangs on
+	drain    context.CancelFunc
+}
+
+// New declares every route.
+func New(options Options) *Server {
+	s := &Server{Options: options, logSometimes: rate.Sometimes{First: 20, Interval: time.Second}}
+	s.Logger = cmp.Or(s.Logger, slog.New(slog.DiscardHandler))
+	if s.Metrics == nil {
+		s.Metrics = prometheus.NewRegistry()
+	}
+	s.draining, s.drain = context.WithCancel(context.Background())
+	s.latency = newLatency(s.Metrics)
+	s.router = s.newRouter()
+	s.huma = huma.NewAPI(describe(cmp.Or(s.Version, "dev")), adapter{s})
+
+	s.statusRoutes()
+	return s
+}
+
+// ServeHTTP answers one call.
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	s.router.ServeHTTP(w, r)
+}
+
+// Drain ends open streams and long polls, which would otherwise hold up a
+// shutdown. Their clients carry on at another replica.
+func (s *Server) Drain() { s.drain() }
+
+// untilDrained returns a context for work that has no end of its own.
+func (s *Server) untilDrained(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	stop := context.AfterFunc(s.draining, cancel) //nolint:contextcheck // joins two contexts
+	return ctx, func() { stop(); cancel() }
+}
+
+func (s *Server) newRouter() *gin.Engine {
+	configureLibraries()
+	router := gin.New()
+	router.HandleMethodNotAllowed = true
+	router.ForwardedByClientIP = false
+	// An escaped slash in a name must not split the path.
+	router.UseRawPath = true
+	router.Use(s.recoverPanic)
+	router.NoRoute(s.noRoute)
+	router.NoMethod(func(c *gin.Context) {
+		s.fail(c, problem(http.StatusMethodNotAllowed, "%s does not take %s; it takes %s",
+			c.Request.URL.Path, c.Request.Method, c.Writer.Header().Get("Allow")))
+	})
+	return router
+}
+
+func (s *Server) noRoute(c *gin.Context) {
+	if s.Fallback != nil {
+		c.Status(http.StatusOK) // gin has set 404, which a handler that only writes would inherit
+		s.Fallback.ServeHTTP(c.Writer, c.Request)
+		c.Writer.WriteHeaderNow()
+		return
+	}
+	paths := make([]string, len(s.routes))
+	for i, route := range s.routes {
+		paths[i] = route.Path
+	}
+	path := c.Request.URL.Path
+	s.fail(c, problem(http.StatusNotFound, "there is no route %s%s", path,
+		cmp.Or(didYouMean(path, paths), "; /openapi.json lists them")))
+}
+
+func (s *Server) recoverPanic(c *gin.Context) {
+	defer func() {
+		cause := recover()
+		if cause == nil {
+			return
+		}
+		if cause == http.ErrAbortHandler { //nolint:errorlint // net/http compares it this way too
+			panic(cause)
+		}
+		s.Logger.Error("handler panicked", "route", c.FullPath(), "cause", cause, "stack", string(debug.Stack()))
+		s.fail(c, problem(http.StatusInternalServerError, internalError))
+	}()
+	c.Next()
+}

@@ -1,0 +1,98 @@
+package api
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/adapters/humagin"
+	"github.com/gin-gonic/gin"
+)
+
+const (
+	// heartbeat keeps proxies from closing a quiet stream.
+	heartbeat = 15 * time.Second
+	// writeTimeout is how long a reader may stall before its stream is closed.
+	writeTimeout = 30 * time.Second
+)
+
+// eventStream writes server-sent events. It is safe for concurrent use.
+type eventStream struct {
+	mu     sync.Mutex
+	writer gin.ResponseWriter
+}
+
+// stream answers with the events that produce sends. Check what can be refused
+// first: by the time produce runs the status has gone, and an error from it is
+// sent as an event named "error" that holds a problem. Its context ends when
+// the client leaves or the server drains.
+func (s *Server) stream(produce func(context.Context, *eventStream) error) *huma.StreamResponse {
+	return &huma.StreamResponse{Body: func(call huma.Context) {
+		c := humagin.Unwrap(call)
+		c.Header("Content-Type", "text/event-stream")
+		c.Header("Cache-Control", "no-store")
+		c.Header("X-Accel-Buffering", "no") // for nginx
+		c.Writer.Flush()
+
+		events := &eventStream{writer: c.Writer}
+		ctx, cancel := s.untilDrained(call.Context())
+		var beating sync.WaitGroup
+		beating.Go(func() {
+			defer cancel()
+			events.keepAlive(ctx)
+		})
+		defer beating.Wait()
+		defer cancel()
+		if err := produce(ctx, events); err != nil && ctx.Err() == nil {
+			_ = events.send("", "error", s.explain(c.FullPath(), err)) // nobody is left to tell
+		}
+	}}
+}
+
+// send writes one event with data as JSON. Its ID and name may be empty.
+func (e *eventStream) send(id, name string, data any) error {
+	encoded, err := json.Marshal(data)
+	if err != nil {
+		return fmt.Errorf("encode event: %w", err)
+	}
+	frame := make([]byte, 0, len(encoded)+64)
+	if id != "" {
+		frame = fmt.Appendf(frame, "id: %s\n", id)
+	}
+	if name != "" {
+		frame = fmt.Appendf(frame, "event: %s\n", name)
+	}
+	return e.write(fmt.Appendf(frame, "data: %s\n\n", encoded))
+}
+
+func (e *eventStream) keepAlive(ctx context.Context) {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticker.C:
+			if e.write([]byte(":\n\n")) != nil {
+				return
+			}
+		}
+	}
+}
+
+func (e *eventStream) write(frame []byte) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	control := http.NewResponseController(e.writer)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has deadlines
+	if _, err := e.writer.Write(frame); err != nil {
+		return fmt.Errorf("write event: %w", err)
+	}
+	e.writer.Flush()
+	_ = control.SetWriteDeadline(time.Time{})
+	return nil
+}

@@ -1,0 +1,134 @@
+package client
+
+import (
+	"bufio"
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"time"
+
+	"github.com/cenkalti/backoff/v5"
+)
+
+const (
+	maxEvent = 4 << 20
+	// patience is how long Retry and Follow put up with an outage.
+	patience = 2 * time.Minute
+)
+
+// ErrStop ends a stream without an error when its callback returns it.
+var ErrStop = errors.New("stop reading events")
+
+// Event is one server-sent event.
+type Event struct {
+	ID, Name string
+	Data     json.RawMessage
+}
+
+// Stream passes each event at path to each, until the server ends the stream.
+func (c *Client) Stream(ctx context.Context, path string, query url.Values, each func(Event) error) error {
+	response, err := c.Open(ctx, Call{Method: http.MethodGet, Path: path, Query: query})
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if err := c.readEvents(ctx, response.Body, each); !errors.Is(err, ErrStop) {
+		return err
+	}
+	return nil
+}
+
+// Follow is Stream for a resumable stream: whenever that breaks or ends, it
+// carries on after the last event. It stops when each returns an error.
+func (c *Client) Follow(ctx context.Context, path string, query url.Values, each func(Event) error) error {
+	call := Call{Method: http.MethodGet, Path: path, Query: query, Header: http.Header{}}
+	open := func() (*http.Response, error) { return c.Open(ctx, call) }
+	// The first call gets no second try, so that a wrong address shows at once.
+	response, err := open()
+	for err == nil {
+		err = c.readEvents(ctx, response.Body, func(event Event) error {
+			if event.ID != "" {
+				call.Header.Set("Last-Event-ID", event.ID)
+			}
+			return each(event)
+		})
+		_ = response.Body.Close()
+		if err != nil && !Temporary(err) {
+			break
+		}
+		select {
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-time.After(250 * time.Millisecond):
+		}
+		response, err = Retry(ctx, open) //nolint:bodyclose // closed in the next round
+	}
+	if errors.Is(err, ErrStop) {
+		return nil
+	}
+	return err
+}
+
+// Retry repeats a call that is safe to repeat while its error is [Temporary].
+func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
+	pace := backoff.NewExponentialBackOff()
+	pace.InitialInterval, pace.MaxInterval = 200*time.Millisecond, 3*time.Second
+	return backoff.Retry(ctx, func() (T, error) {
+		result, err := call()
+		if err != nil && !Temporary(err) {
+			err = backoff.Permanent(err)
+		}
+		return result, err
+	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(patience))
+}
+
+func (c *Client) readEvents(ctx context.Context, body io.Reader, each func(Event) error) error {
+	lines := bufio.NewScanner(body)
+	lines.Buffer(nil, maxEvent)
+	var event Event
+	for lines.Scan() {
+		if len(lines.Bytes()) > 0 {
+			event.set(lines.Bytes())
+			continue
+		}
+		if err := deliver(event, each); err != nil {
+			return err
+		}
+		event = Event{}
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	if err := lines.Err(); err != nil {
+		return &unreachable{c.options.Addr, err}
+	}
+	return nil
+}
+
+func (e *Event) set(line []byte) {
+	field, value, _ := bytes.Cut(line, []byte(":"))
+	value = bytes.TrimPrefix(value, []byte(" "))
+	switch string(field) {
+	case "id":
+		e.ID = string(value)
+	case "event":
+		e.Name = string(value)
+	case "data":
+		e.Data = append(e.Data, value...)
+	}
+}
+
+func deliver(event Event, each func(Event) error) error {
+	if event.Data == nil {
+		return nil // a heartbeat
+	}
+	var problem Problem
+	if event.Name == "error" && json.Unmarshal(event.Data, &problem) == nil {
+		return &problem
+	}
+	return each(event)
+}
