@@ -1,0 +1,103 @@
+package kinds
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/stages"
+)
+
+// Renderer turns a job file into a job. It is a *jobs.Client.
+type Renderer interface {
+	Render(ctx context.Context, source string, vars map[string]any) (*api.Job, error)
+}
+
+// Job is the kind "job". It only renders a job file: the engine runs the result
+// as it would any module's workload.
+type Job struct {
+	stages.Base
+	Jobs Renderer
+}
+
+type jobConfig struct {
+	File          string          `json:"file"`
+	Source        string          `json:"source"`
+	Vars          map[string]any  `json:"vars"`
+	ReadyWhen     string          `json:"ready_when"`
+	PlaceTimeout  stages.Duration `json:"place_timeout"`
+	PullTimeout   stages.Duration `json:"pull_timeout"`
+	HealthTimeout stages.Duration `json:"health_timeout"`
+}
+
+// Describe implements stages.Module.
+func (Job) Describe(context.Context) (stages.Description, error) { return describeBuiltIn("job") }
+
+// Plan declares the groups that Apply will return.
+func (j Job) Plan(ctx context.Context, call stages.Call) (stages.Plan, error) {
+	if call.Action == stages.Destroy {
+		return stages.Plan{}, nil
+	}
+	workload, err := j.workload(ctx, call)
+	if f, ok := errors.AsType[*failure.Failure](err); ok {
+		return stages.Plan{Failure: f}, nil
+	}
+	return stages.Plan{Workload: workload}, err
+}
+
+// Apply returns the job file's groups.
+func (j Job) Apply(ctx context.Context, call stages.Call) (stages.Result, error) {
+	workload, err := j.workload(ctx, call)
+	if f, ok := errors.AsType[*failure.Failure](err); ok {
+		return failed(f), nil
+	}
+	return stages.Result{Status: stages.Done, Workload: workload}, err
+}
+
+func (j Job) workload(ctx context.Context, call stages.Call) (*stages.Workload, error) {
+	var config jobConfig
+	decoder := json.NewDecoder(bytes.NewReader(call.Config))
+	decoder.UseNumber() // A large whole number in vars must reach Nomad exactly.
+	if err := decoder.Decode(&config); err != nil {
+		return nil, failure.New(failure.InvalidConfig, "%v", err)
+	}
+	job, err := j.Jobs.Render(ctx, config.Source, config.Vars)
+	if err != nil {
+		return nil, fmt.Errorf("render %s: %w", config.File, err)
+	}
+	if f := unsuitable(job); f != nil {
+		return nil, f
+	}
+	encoded, err := json.Marshal(job)
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", config.File, err)
+	}
+	return &stages.Workload{
+		Job:             encoded,
+		PlaceTimeout:    config.PlaceTimeout,
+		PullTimeout:     config.PullTimeout,
+		HealthTimeout:   config.HealthTimeout,
+		ReadyWhenPlaced: config.ReadyWhen == "placed",
+	}, nil
+}
+
+// unsuitable refuses the jobs that cannot be one request's own.
+func unsuitable(job *api.Job) *failure.Failure {
+	switch {
+	case job.Type != nil && (*job.Type == "system" || *job.Type == "sysbatch"):
+		return failure.New(failure.InvalidJob, `a %s job runs on every node, not once for each request; `+
+			`run it with "nomad job run", or set type to "service" or "batch"`, *job.Type)
+	case job.Periodic != nil:
+		return failure.New(failure.InvalidJob, `a periodic job starts runs that no request waits for; `+
+			`remove the periodic block and call "usher submit" on a schedule`)
+	case job.ParameterizedJob != nil:
+		return failure.New(failure.InvalidJob, `a parameterized job runs only when it is dispatched; `+
+			`remove the parameterized block and turn its meta keys into variable blocks, which become inputs`)
+	}
+	return nil
+}
