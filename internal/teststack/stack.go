@@ -1,0 +1,66 @@
+package teststack
+
+import (
+	"context"
+	"os"
+	"sync"
+	"testing"
+
+	"github.com/usherq/usher/internal/devstack"
+)
+
+var shared struct {
+	once  sync.Once
+	stack *devstack.Stack
+	err   error
+}
+
+// Main runs a package's tests from TestMain, stops whatever Shared started, and exits.
+func Main(m *testing.M) { os.Exit(Run(m)) }
+
+// Run is Main for a TestMain that has clean-up of its own: it returns the exit code.
+func Run(m *testing.M) int {
+	code := m.Run()
+	if shared.stack != nil {
+		shared.stack.Close()
+	}
+	return code
+}
+
+// Shared returns the one stack of this test binary, started on first use.
+// Tests must leave its servers running; those that stop one use Start.
+func Shared(t testing.TB) *devstack.Stack {
+	t.Helper()
+	shared.once.Do(func() { shared.stack, shared.err = devstack.Start(context.Background(), devstack.Options{}) })
+	if shared.err != nil {
+		t.Fatal(shared.err)
+	}
+	return shared.stack
+}
+
+// Start returns a stack that is the test's own.
+func Start(t testing.TB, options devstack.Options) *devstack.Stack {
+	t.Helper()
+	stack, err := devstack.Start(t.Context(), options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Logf("Nomad's log ends:\n%s", stack.NomadServer.Log(15))
+		}
+		stack.Close()
+	})
+	return stack
+}
+
+// Ports reserves nine loopback ports until the test ends.
+func Ports(t testing.TB) *devstack.Ports {
+	t.Helper()
+	ports, err := devstack.ReservePorts()
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(ports.Release)
+	return ports
+}
