@@ -1,0 +1,16 @@
+package auth
+
+// keys builds this package's Redis keys from an installation's prefix.
+type keys string
+
+// invitations is a sorted set of IDs, scored by expiry in ms.
+func (k keys) invitations() string { return string(k) + "invitations" }
+
+// invitation is a hash that expires with the invitation.
+func (k keys) invitation(id string) string { return string(k) + "invitation:" + id }
+
+// seats is the set of an invitation's guests who have made a request.
+func (k keys) seats(id string) string { return k.invitation(id) + ":seats" }
+
+// rate holds the time at which an owner's allowance is whole again.
+func (k keys) rate(owner string) string { return string(k) + "rate:" + owner }
