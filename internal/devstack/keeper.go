@@ -64,7 +64,7 @@ func reap(server int) {
 	for {
 		var status syscall.WaitStatus
 		pid, err := syscall.Wait4(-1, &status, 0, nil)
-		if err == syscall.ECHILD { //nolint:errorlint // A raw system call returns a bare Errno.
+		if err == syscall.ECHILD {
 			return
 		}
 		if pid == server {
