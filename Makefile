@@ -1,0 +1,33 @@
+.DEFAULT_GOAL := help
+.PHONY: help dev build install test lint chaos tools test-tools clean
+
+help: ## List the targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+
+dev: tools install ## Run Usher with its own Redis, Consul and Nomad, until Ctrl-C
+	@exec bin/usher dev
+
+build: ## Build bin/usher
+	go build -o bin/usher ./cmd/usher
+
+install: build ## Link bin/usher into a folder on PATH
+	@scripts/link.sh
+
+test: test-tools ## Run every test under the race detector
+	@scripts/test.sh
+
+lint: ## Run golangci-lint, import rules included
+	@scripts/tools.sh lint
+	.tools/lint/bin/golangci-lint run
+
+chaos: tools ## Run 500 requests through 100 faults; SEED=n repeats a mix
+	go test ./e2e -count=1 -timeout 30m -v -run '^TestChaos$$' -chaos.requests 500 -chaos.faults 100 -chaos.seed $(or $(SEED),0)
+
+tools: ## Put Nomad, Consul and Redis into .tools
+	@scripts/tools.sh servers
+
+test-tools: ## The same, and the newer Nomad that some tests use
+	@scripts/tools.sh servers nomad-new
+
+clean: ## Remove bin and .tools
+	rm -rf bin .tools
