@@ -1,0 +1,129 @@
+package jobs
+
+import (
+	"context"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+const (
+	exitInterval = 250 * time.Millisecond
+	exitReads    = 4
+)
+
+// batch is one line of the event stream. A heartbeat is an empty one.
+type batch struct {
+	Index  uint64
+	Events []struct {
+		Type    string
+		Payload struct {
+			Allocation *Allocation
+			Evaluation *api.Evaluation
+			Node       *api.Node
+		}
+	}
+}
+
+type jobKey struct{ namespace, id string }
+
+// cursor says which events the view has yet to see.
+type cursor struct {
+	last, nodes, allocs, jobs uint64
+	// stopped holds the jobs that were deregistered and may still hold room,
+	// each with when it was last asked about.
+	stopped map[jobKey]time.Time
+}
+
+func newCursor(l *listing) *cursor {
+	at := &cursor{nodes: l.nodesIndex, allocs: l.allocsIndex, jobs: l.jobsIndex, stopped: map[jobKey]time.Time{}}
+	for _, alloc := range l.allocs {
+		if !alloc.Wanted() && !alloc.Exited() {
+			at.stopped[jobKey{alloc.Namespace, alloc.JobID}] = time.Now()
+		}
+	}
+	return at
+}
+
+// apply ignores what is older than the view. An event carries its whole
+// object, so applying the newest a second time changes nothing.
+func (at *cursor) apply(v *view, b batch) {
+	if b.Index < at.last {
+		return
+	}
+	at.last = b.Index
+	for _, event := range b.Events {
+		switch p := event.Payload; {
+		case p.Allocation != nil && b.Index > at.allocs:
+			v.putAllocation(p.Allocation)
+		case p.Evaluation != nil:
+			at.noteRegistration(v, p.Evaluation)
+			v.putEvaluation(p.Evaluation)
+		case p.Node != nil && b.Index > at.nodes:
+			v.touched[capacityKey] = true
+			v.nodes[p.Node.ID] = p.Node
+			if event.Type == "NodeDeregistration" {
+				delete(v.nodes, p.Node.ID)
+			}
+		}
+	}
+}
+
+// noteRegistration follows jobs by the evaluations that writing them creates.
+// Job events are far larger, and older versions send none for a purge.
+func (at *cursor) noteRegistration(v *view, eval *api.Evaluation) {
+	stopped := eval.TriggeredBy == "job-deregister"
+	if eval.CreateIndex != eval.ModifyIndex || (!stopped && eval.TriggeredBy != "job-register") {
+		return
+	}
+	if stopped {
+		at.stopped[jobKey{eval.Namespace, eval.JobID}] = time.Now()
+	}
+	if eval.CreateIndex <= at.jobs {
+		return
+	}
+	if job := v.touch(eval.JobID); job != nil {
+		job.live = !stopped
+	}
+}
+
+// findExits asks after a few stopped jobs that still hold room, since Nomad
+// sends no final event for the allocations of one that was purged.
+func (c *Client) findExits(ctx context.Context, at *cursor) error {
+	for _, job := range at.overdue(c.view) {
+		allocs, err := c.Allocations(ctx, job.namespace, job.id)
+		if err != nil {
+			return err
+		}
+		at.stopped[job] = time.Now()
+		c.view.change(func() {
+			for _, alloc := range allocs {
+				if _, held := c.view.holdings[alloc.ID]; held && alloc.Exited() {
+					c.view.putAllocation(alloc)
+				}
+			}
+		})
+	}
+	return nil
+}
+
+// overdue forgets the stopped jobs that hold nothing, and picks from the rest.
+func (at *cursor) overdue(v *view) []jobKey {
+	if len(at.stopped) == 0 {
+		return nil
+	}
+	holding := map[string]bool{}
+	for _, h := range v.holdings { // Only this goroutine writes them.
+		holding[h.JobID] = true
+	}
+	var due []jobKey
+	for job, asked := range at.stopped {
+		switch {
+		case !holding[job.id]:
+			delete(at.stopped, job)
+		case len(due) < exitReads && time.Since(asked) >= exitInterval:
+			due = append(due, job)
+		}
+	}
+	return due
+}

@@ -1,0 +1,109 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+// ErrConflict means that a job's index is not the one that Register was given.
+var ErrConflict = errors.New("the job has changed in Nomad")
+
+// Register writes the job if its index in Nomad is still the given one, zero
+// meaning that it must not exist, and returns its new index.
+func (c *Client) Register(ctx context.Context, job *api.Job, index uint64) (uint64, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if err := c.checkRegion(ctx, job); err != nil {
+		return 0, err
+	}
+	reply, _, err := c.nomad.Jobs().EnforceRegister(job, index, c.write(ctx, c.namespaceOf(job)))
+	if _, text := answer(err); strings.Contains(text, api.RegisterEnforceIndexErrPrefix) {
+		return 0, fmt.Errorf("register job %s: %w", deref(job.ID), ErrConflict)
+	}
+	if err != nil {
+		return 0, c.refusalOr(ctx, err, "register job "+deref(job.ID), job)
+	}
+	return reply.JobModifyIndex, nil
+}
+
+// Standing is how a job stands in Nomad.
+type Standing struct {
+	// Live is false for a job that was stopped, purged or never registered.
+	Live bool
+	// Index is what Register must be given. It is zero if there is no such job.
+	Index uint64
+}
+
+// Lookup asks Nomad how a job stands.
+func (c *Client) Lookup(ctx context.Context, namespace, id string) (Standing, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	job, _, err := c.nomad.Jobs().Info(id, c.query(ctx, namespace))
+	if notFound(err) {
+		return Standing{}, nil
+	}
+	if err != nil {
+		return Standing{}, fmt.Errorf("read job %s: %w", id, err)
+	}
+	return Standing{Live: !deref(job.Stop), Index: deref(job.JobModifyIndex)}, nil
+}
+
+// Stop stops a job, which need not exist. Nomad keeps its record and reports
+// how its allocations end.
+func (c *Client) Stop(ctx context.Context, namespace, id string) error {
+	return c.deregister(ctx, namespace, id, false)
+}
+
+// Purge stops a job, which need not exist, and removes its record.
+func (c *Client) Purge(ctx context.Context, namespace, id string) error {
+	return c.deregister(ctx, namespace, id, true)
+}
+
+func (c *Client) deregister(ctx context.Context, namespace, id string, purge bool) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, _, err := c.nomad.Jobs().Deregister(id, purge, c.write(ctx, namespace))
+	// Purging a job twice is a 500 in some versions.
+	if _, text := answer(err); err != nil && !notFound(err) && !strings.Contains(text, "job not found") {
+		return fmt.Errorf("stop job %s: %w", id, err)
+	}
+	return nil
+}
+
+// Listed is a job that some installation of Usher registered.
+type Listed struct {
+	ID        string
+	Namespace string
+	Meta      map[string]string
+	Stopped   bool
+}
+
+// List returns the jobs whose IDs begin with Prefix, in every namespace that
+// the token can read.
+func (c *Client) List(ctx context.Context) ([]Listed, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	listed, _, err := c.list(ctx)
+	return listed, err
+}
+
+func (c *Client) list(ctx context.Context) ([]Listed, uint64, error) {
+	q := c.query(ctx, api.AllNamespacesNamespace)
+	q.Params = map[string]string{"meta": "true"}
+	q.Filter = `ID matches "^` + Prefix + `"`
+	stubs, meta, err := c.nomad.Jobs().List(q)
+	if err != nil {
+		return nil, 0, fmt.Errorf("list jobs: %w", err)
+	}
+	var listed []Listed
+	for _, stub := range stubs {
+		if strings.HasPrefix(stub.ID, Prefix) {
+			listed = append(listed, Listed{ID: stub.ID, Namespace: stub.Namespace, Meta: stub.Meta, Stopped: stub.Stop})
+		}
+	}
+	return listed, meta.LastIndex, nil
+}

@@ -1,0 +1,158 @@
+package jobs
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"reflect"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+)
+
+var errNotSynced = errors.New("still connecting to Nomad")
+
+// view is what this replica knows of Nomad. Only Run's goroutine writes it.
+type view struct {
+	watchers watchers
+
+	mu       sync.RWMutex
+	stale    error // why the rest cannot be trusted, if it cannot
+	nodes    map[string]*api.Node
+	holdings map[string]Holding  // by allocation, of every job
+	jobs     map[string]*jobView // by ID, of Usher's jobs only
+	touched  map[string]bool     // the watchers that the present change concerns
+}
+
+type jobView struct {
+	live       bool // false also when it is merely not known to be
+	allocs     map[string]*Allocation
+	evaluation *api.Evaluation // the scheduler's last word
+}
+
+func newView() *view {
+	return &view{
+		stale:    errNotSynced,
+		nodes:    map[string]*api.Node{},
+		holdings: map[string]Holding{},
+		jobs:     map[string]*jobView{},
+	}
+}
+
+// change runs edit under the lock, then wakes whoever it concerns.
+func (v *view) change(edit func()) {
+	v.mu.Lock()
+	wasStale := v.stale != nil
+	touched := map[string]bool{}
+	v.touched = touched
+	edit()
+	everyone := wasStale != (v.stale != nil)
+	v.mu.Unlock()
+	v.watchers.wake(touched, everyone)
+}
+
+// touch returns a job's entry for changing, or nil if the job is not Usher's.
+func (v *view) touch(jobID string) *jobView {
+	environment, ours := EnvironmentOf(jobID)
+	if !ours {
+		return nil
+	}
+	v.touched[environment] = true
+	if v.jobs[jobID] == nil {
+		v.jobs[jobID] = &jobView{allocs: map[string]*Allocation{}}
+	}
+	return v.jobs[jobID]
+}
+
+func (v *view) putAllocation(alloc *Allocation) {
+	v.putHolding(alloc)
+	if known := v.jobs[alloc.JobID]; known != nil && known.allocs[alloc.ID] != nil {
+		before := known.allocs[alloc.ID]
+		if before.ModifyIndex == alloc.ModifyIndex {
+			return
+		}
+		if before.Restarts() == alloc.Restarts() && before.ClientStatus == alloc.ClientStatus {
+			alloc.RunningSince = before.RunningSince
+		}
+	}
+	job := v.touch(alloc.JobID)
+	if job == nil {
+		return
+	}
+	if alloc.ClientStatus == api.AllocClientStatusRunning && alloc.RunningSince.IsZero() {
+		alloc.RunningSince = time.Now()
+	}
+	job.allocs[alloc.ID] = alloc
+	if alloc.DesiredStatus == api.AllocDesiredStatusStop && alloc.ClientStatus == api.AllocClientStatusComplete {
+		delete(job.allocs, alloc.ID) // It ended as it was told to, and says nothing more.
+	}
+}
+
+func (v *view) putHolding(alloc *Allocation) {
+	before, held := v.holdings[alloc.ID]
+	if alloc.Exited() {
+		if held {
+			delete(v.holdings, alloc.ID)
+			v.touched[capacityKey] = true
+		}
+		return
+	}
+	if now := holdingOf(alloc); !reflect.DeepEqual(before, now) {
+		v.holdings[alloc.ID] = now
+		v.touched[capacityKey] = true
+	}
+}
+
+func (v *view) putEvaluation(eval *api.Evaluation) {
+	if eval.Status != api.EvalStatusComplete && len(eval.FailedTGAllocs) == 0 {
+		return
+	}
+	if known := v.jobs[eval.JobID]; known != nil && known.evaluation != nil && known.evaluation.ModifyIndex >= eval.ModifyIndex {
+		return
+	}
+	if job := v.touch(eval.JobID); job != nil {
+		job.evaluation = eval
+	}
+}
+
+// Snapshot is one of Usher's jobs at one moment.
+type Snapshot struct {
+	// Live is false for a job that was stopped, purged or never registered.
+	Live bool
+	// Allocations, oldest first, leaves out those that stopped cleanly when told to.
+	Allocations []*Allocation
+	// Evaluation is the last that the scheduler finished, if one is known.
+	Evaluation *api.Evaluation
+}
+
+// Snapshot answers from memory, with an error while that may be out of date.
+// Only a job that is not known to be live is looked up in Nomad, because it
+// may have been registered a moment ago.
+func (c *Client) Snapshot(ctx context.Context, namespace, id string) (Snapshot, error) {
+	snapshot, err := c.view.snapshot(id)
+	if err != nil || snapshot.Live {
+		return snapshot, err
+	}
+	standing, err := c.Lookup(ctx, namespace, id)
+	snapshot.Live = standing.Live
+	return snapshot, err
+}
+
+func (v *view) snapshot(id string) (Snapshot, error) {
+	v.mu.RLock()
+	defer v.mu.RUnlock()
+	job := deref(v.jobs[id])
+	return Snapshot{
+		Live:        job.live,
+		Allocations: slices.SortedFunc(maps.Values(job.allocs), oldestFirst),
+		Evaluation:  job.evaluation,
+	}, v.stale
+}
+
+// Watch calls wake, which must not block, whenever something may have changed
+// in the environment's jobs, and when Nomad goes away or comes back.
+func (c *Client) Watch(environment string, wake func()) (cancel func()) {
+	return c.view.watchers.add(environment, wake)
+}
