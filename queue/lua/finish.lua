@@ -1,0 +1,49 @@
+--use events lanes start stop
+-- Forgets an environment that its worker has removed, and takes its request to
+-- the outcome that it was heading for.
+-- arg: environment, token.
+local e = environment(arg.environment)
+if not e then return 1 end -- the reply was lost
+if not holds_lease(e, arg.token) then return lease_lost() end
+local r = request(e.request)
+if (r and r.state ~= 'stopping') or (not r and not e.stop) then return refuse('stale', 'the environment is in use') end
+
+for job in string.gmatch(e.jobs or '', '%S+') do
+  call('HDEL', key.jobs, job)
+  call('ZADD', key.retired, 'NX', int(now), job)
+end
+local status = call('HGET', e.key, 'status')
+call('DEL', e.key, key.inbox(e.id))
+call('SREM', key.environments, e.id)
+call('SREM', key.building, e.id)
+call('ZREM', key.leases, e.id)
+wake('list')
+if not r then return 1 end
+
+count('owner_live', r.owner, -1)
+count('template_live', r.template, -1)
+unpark(r.owner)
+for _, stage in ipairs(call('HKEYS', key.dependencies(r.id))) do drop_dependency(r, stage) end
+observe('stop', r.template, now - r.stopped)
+if r.claimed or r.outcome == 'completed' then observe('hold', r.template, r.stopped - (r.claimed or r.admitted)) end
+local back, backoff = r.back, tonumber(r.backoff) or 0
+save(r, { environment = false, back = false, backoff = false, stopped = false, waits_for = false })
+
+-- A start that failed says nothing about the change that was queued behind it.
+if r.queued and (r.outcome == 'waiting' or (r.outcome == 'failed' and not r.claimed)) then
+  void_tasks(r)
+  adopt(r, cjson.decode(r.queued))
+  save(r, { queued = false, attempts = false, outcome = 'waiting' })
+  back, backoff = back or 'place', 0
+end
+
+if r.outcome ~= 'waiting' then
+  save(r, { status = status, outputs = r.outcome == 'completed' and e.outputs })
+  end_request(r, r.outcome)
+  return 1
+end
+save(r, { outcome = false })
+if backoff > 0 then hold_until(r, 'backoff', now + backoff) end
+local scores = { front = r.arrival, place = r.score }
+start_waiting(r, tonumber(scores[back]), { detail = r.reason })
+return 1

@@ -1,0 +1,48 @@
+-- Every key of the waiting list. KEYS[1] is the installation's prefix, whose
+-- hash tag puts them all in one slot of a cluster.
+local prefix = KEYS[1]
+
+local key = {
+  meta = prefix .. 'meta', -- hash: format version, arrival counter, outage clock
+  settings = prefix .. 'settings', -- hash: NAME or NAME:SUBJECT
+  counts = prefix .. 'counts', -- hash: SETTING:SUBJECT, for each limit
+  events = prefix .. 'events', -- stream, shared by all requests
+  wake = prefix .. 'wake', -- channel of hints
+  requests = prefix .. 'requests', -- IDs by arrival
+  idempotency = prefix .. 'idempotency', -- hash: owner and key to ID
+  waiting = prefix .. 'waiting', -- places by score: the list itself
+  shapes = prefix .. 'shapes', -- shapes by the score of their best head
+  shares = prefix .. 'shares', -- hash: virtual time for each priority and owner
+  parked_owners = prefix .. 'parked', -- set
+  notes = prefix .. 'notes', -- hash: shape to the reason that it waits
+  memos = prefix .. 'memos', -- hash: shape to what the admitter remembers of it
+  estimates = prefix .. 'estimates', -- hash: ID to start time
+  observed = prefix .. 'observed', -- hash: PHASE:TEMPLATE to a moving mean in ms
+  timers = prefix .. 'timers', -- KIND:SUBJECT by time
+  deadlines = prefix .. 'deadlines', -- the same, on the clock that outages stop
+  environments = prefix .. 'environments', -- set
+  building = prefix .. 'building', -- set: environments that may need more room
+  leases = prefix .. 'leases', -- environments by the end of their worker's lease
+  warm = prefix .. 'warm', -- set: environments ready in any pool
+  taken = prefix .. 'taken', -- hash: pool to how many members it has given out
+  jobs = prefix .. 'jobs', -- hash: Nomad job to environment
+  retired = prefix .. 'retired', -- Nomad jobs that must not run, by time
+  open_tasks = prefix .. 'open-tasks', -- REQUEST:TASK by time
+  shared = prefix .. 'shared', -- set: requests that others depend on
+}
+
+function key.request(id) return prefix .. 'r:' .. id end -- hash
+function key.of_owner(owner) return prefix .. 'owner:' .. owner end -- IDs by arrival
+function key.of_template(name) return prefix .. 'template-requests:' .. name end -- IDs by arrival
+function key.in_state(state) return prefix .. 'state:' .. state end -- IDs by arrival
+function key.name(name) return prefix .. 'name:' .. name end -- hash: owner to ID
+function key.lane(shape, owner) return prefix .. 'lane:' .. shape .. ':' .. owner end -- places by score
+function key.heads(shape) return prefix .. 'heads:' .. shape end -- each lane's first place
+function key.parked(owner) return prefix .. 'parked:' .. owner end -- shapes by score
+function key.tasks(id) return prefix .. 'tasks:' .. id end -- hash: task ID to JSON
+function key.dependants(id) return prefix .. 'dependants:' .. id end -- set: REQUEST:STAGE
+function key.dependencies(id) return prefix .. 'dependencies:' .. id end -- hash: stage to ID
+function key.environment(id) return prefix .. 'environment:' .. id end -- hash
+function key.inbox(id) return prefix .. 'inbox:' .. id end -- list of messages
+function key.pool(pool) return prefix .. 'pool:' .. pool end -- ready environments by age
+function key.role(role) return prefix .. 'role:' .. role end -- string: the holder's token

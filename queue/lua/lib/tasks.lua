@@ -1,0 +1,22 @@
+-- ask opens those of the tasks that the request does not have yet, and reports
+-- whether any of them is still open.
+local function ask(r, tasks)
+  local open = false
+  for _, task in ipairs(tasks) do
+    local member = r.id .. ':' .. task.id
+    local known = call('HGET', key.tasks(r.id), task.id)
+    if not known or (cjson.decode(known).state == 'open' and not call('ZSCORE', key.open_tasks, member)) then
+      call('HSETNX', key.tasks(r.id), task.id, task.json)
+      call('ZADD', key.open_tasks, now, member)
+      if task.timeout then call('ZADD', key.timers, int(now + task.timeout), 'task:' .. member) end
+      emit(r, 'approval', object({ stage = task.stage, detail = task.detail }, { task = task.json }))
+    end
+    open = open or call('ZSCORE', key.open_tasks, member) ~= false
+  end
+  return open
+end
+
+local function let_through(r)
+  save(r, { hold = false, reason = false, approved = '1', since = service_time() })
+  join_lane(r)
+end

@@ -1,0 +1,2 @@
+-- Returns the settings that have been set.
+return call('HGETALL', key.settings)

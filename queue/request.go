@@ -1,0 +1,185 @@
+package queue
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/failure"
+)
+
+// The states of a request. Package stages has the table of transitions.
+const (
+	Waiting   = "waiting"
+	Starting  = "starting"
+	Pending   = "pending"
+	Claimed   = "claimed"
+	Stopping  = "stopping"
+	Released  = "released"
+	Completed = "completed"
+	Failed    = "failed"
+)
+
+// Spec is what a request asks for.
+type Spec struct {
+	Template string `json:"template"`
+	Revision int    `json:"revision"`
+	// Pins names the revisions that the template and its imports resolved to.
+	Pins string `json:"pins"`
+	// Inputs is a JSON object in canonical form. Sensitive values are not masked.
+	Inputs string `json:"inputs"`
+	// Shape is the same for requests that need the same room. It is made of
+	// letters and digits.
+	Shape string `json:"shape"`
+}
+
+// Request is a request as it stands.
+type Request struct {
+	ID string
+	Spec
+	Status
+	Owner    string
+	Name     string
+	Labels   map[string]string
+	Priority int
+
+	State string
+	// Stage and Reason say what the request is waiting for, or why it ended.
+	Stage   string
+	Reason  string
+	Failure *failure.Failure
+	// Outcome is the state that a stopping request is heading for.
+	Outcome string
+	// Position is set while the request waits; 1 is next.
+	Position int
+	// ETA is the time until its admission, if there is a basis for one.
+	ETA *time.Duration
+
+	// Epoch counts admissions, and Attempts those that a failure ended.
+	Epoch       int
+	Attempts    int
+	Environment string
+	// Outputs has its sensitive values masked. Revealed has those values.
+	Outputs  map[string]any
+	Revealed map[string]any
+
+	// Change reports on the change in hand, or else the last one.
+	Change *ChangeReport
+	// Changing is being applied, and Queued is next.
+	Changing, Queued *Change
+	// Changes counts the changes that were asked for.
+	Changes int
+
+	TTL, MaxWait                                 time.Duration
+	NotBefore, Created, Admitted, ClaimedAt, End time.Time
+	// Expires is when the lease ends, and IdleEnds when it does without activity.
+	Expires, IdleEnds time.Time
+	// LastEvent is the ID of the request's newest event.
+	LastEvent string
+}
+
+// Status is what an environment's worker reports of it.
+type Status struct {
+	Stages    map[string]StageStatus `json:"stages,omitempty"`
+	NomadJobs []string               `json:"nomad_jobs,omitempty"`
+	// Degraded is set while a claimed environment is being repaired.
+	Degraded bool `json:"degraded,omitempty"`
+}
+
+// StageStatus is where one stage stands. Sensitive values are masked.
+type StageStatus struct {
+	Kind    string           `json:"kind"`
+	Parents []string         `json:"parents,omitempty"`
+	State   string           `json:"state"`
+	Reason  string           `json:"reason,omitempty"`
+	Outputs map[string]any   `json:"outputs,omitempty"`
+	Failure *failure.Failure `json:"failure,omitempty"`
+	// Allocations lists the IDs of its Nomad allocations.
+	Allocations []string `json:"allocations,omitempty"`
+}
+
+// Ended reports whether the request is released, completed or failed.
+func (r Request) Ended() bool {
+	return r.State == Released || r.State == Completed || r.State == Failed
+}
+
+// Ending reports whether the request has ended, or is stopping for good.
+func (r Request) Ending() bool {
+	return r.Ended() || (r.State == Stopping && r.Outcome != Waiting)
+}
+
+// Newest is what the request will be once its changes are applied.
+func (r Request) Newest() Spec {
+	for _, change := range []*Change{r.Queued, r.Changing} {
+		if change != nil {
+			return change.Spec
+		}
+	}
+	return r.Spec
+}
+
+// RawInputs returns Inputs as JSON.
+func (s Spec) RawInputs() json.RawMessage { return json.RawMessage(s.Inputs) }
+
+var getScript = newScript("get")
+
+// Get returns the request with an ID.
+func (q *Queue) Get(ctx context.Context, id string) (Request, error) {
+	return q.Find(ctx, Ref{Text: id})
+}
+
+// Ref is an ID or a name, as a caller gave it.
+type Ref struct {
+	Text string `json:"ref"`
+	// Owner is whose names are tried.
+	Owner string `json:"owner,omitempty"`
+	// AnyOwner accepts another owner's name too, if it is not ambiguous.
+	AnyOwner bool `json:"any_owner,omitempty"`
+}
+
+// Find returns the request with an ID, whoever owns it, or else the last one
+// that was given a name.
+func (q *Queue) Find(ctx context.Context, ref Ref) (Request, error) {
+	return requestReply(q.run(ctx, getScript, ref))
+}
+
+func requestReply(cmd *redis.Cmd) (Request, error) {
+	if cmd.Err() != nil {
+		return Request{}, cmd.Err()
+	}
+	return readRequest(asRecord(cmd.Val()))
+}
+
+func readSpec(r *record) Spec {
+	return Spec{Template: r.text("template"), Revision: r.int("revision"), Pins: r.text("pins"),
+		Inputs: r.text("inputs"), Shape: r.text("shape")}
+}
+
+func readRequest(r *record) (Request, error) {
+	request := Request{
+		ID: r.text("id"), Spec: readSpec(r), Owner: r.text("owner"), Name: r.text("name"), Priority: r.int("priority"),
+		State: r.text("state"), Stage: r.text("stage"), Reason: r.text("reason"), Outcome: r.text("outcome"),
+		Position: r.int("position"), Epoch: r.int("epoch"), Attempts: r.int("attempts"),
+		Environment: r.text("environment"), Changes: r.int("changes"),
+		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), NotBefore: r.time("not_before"),
+		Created: r.time("created"), Admitted: r.time("admitted"), ClaimedAt: r.time("claimed"), End: r.time("ended"),
+		Expires: r.time("expires"), IdleEnds: r.time("idle_ends"), LastEvent: r.text("last"),
+	}
+	if r.has("eta") {
+		request.ETA = new(r.duration("eta"))
+	}
+	if r.has("waits_for") {
+		request.Reason += "; " + r.text("waits_for")
+	}
+	r.decode("labels", &request.Labels)
+	r.decode("status", &request.Status)
+	r.decode("failure", &request.Failure)
+	r.decode("outputs", &request.Outputs)
+	r.decode("revealed", &request.Revealed)
+	r.decode("change", &request.Change)
+	r.decode("changing", &request.Changing)
+	r.decode("queued", &request.Queued)
+	return request, r.err
+}

@@ -1,0 +1,224 @@
+package queue
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/usherq/usher/failure"
+)
+
+// The states of a task.
+const (
+	TaskOpen     = "open"
+	TaskApproved = "approved"
+	TaskRejected = "rejected"
+)
+
+// Task is an approval, or a piece of manual work, that a stage waits for. It
+// belongs to the request, so it survives a restart.
+type Task struct {
+	// ID, State and Votes are set by this package.
+	ID      string `json:"id"`
+	Request string `json:"request"`
+	Stage   string `json:"stage"`
+	// Action is "create", "update" or "destroy". Occasion is empty for the
+	// request's first start; otherwise it tells this asking from earlier ones.
+	Action   string   `json:"action"`
+	Occasion string   `json:"occasion,omitempty"`
+	Key      string   `json:"key"`
+	Title    string   `json:"title"`
+	Groups   []string `json:"groups"`
+	Fields   []string `json:"fields,omitempty"`
+	// TimeoutMS rejects the task if it is still open.
+	TimeoutMS int64 `json:"timeout_ms,omitempty"`
+	// Optional says that the template goes on if the task is rejected.
+	Optional bool `json:"optional,omitempty"`
+
+	State string `json:"state"`
+	Votes []Vote `json:"votes,omitempty"`
+	// Asked and Expires are set by Tasks and OpenTasks, while it is open.
+	Asked   time.Time `json:"asked,omitzero"`
+	Expires time.Time `json:"expires,omitzero"`
+}
+
+// Vote is one person's decision. A time-out is a rejection by nobody.
+type Vote struct {
+	By string `json:"by,omitempty"`
+	// Groups are those that the vote speaks for.
+	Groups  []string          `json:"groups,omitempty"`
+	Approve bool              `json:"approve"`
+	Comment string            `json:"comment,omitempty"`
+	Values  map[string]string `json:"values,omitempty"`
+	At      time.Time         `json:"at"`
+}
+
+// Identity is the ID that the task has or will get. Whoever asks the same
+// question on the same occasion finds the same answer.
+func (t Task) Identity() string {
+	sum := sha256.Sum256([]byte(encode([]any{t.Stage, t.Action, t.Occasion, t.Key, t.Title, t.Groups})))
+	return hex.EncodeToString(sum[:6])
+}
+
+// Undecided lists the groups that have yet to approve.
+func (t Task) Undecided() []string {
+	return slices.DeleteFunc(slices.Clone(t.Groups), func(group string) bool {
+		return slices.ContainsFunc(t.Votes, func(v Vote) bool { return v.Approve && slices.Contains(v.Groups, group) })
+	})
+}
+
+// Rejection says why a rejected task fails its stage.
+func (t Task) Rejection() *failure.Failure {
+	f := failure.New(failure.Rejected, "%s", t.lastVote())
+	f.Stage = t.Stage
+	return f
+}
+
+func (t Task) lastVote() string {
+	vote := t.Votes[len(t.Votes)-1]
+	text := fmt.Sprintf("%q was rejected by %s", t.Title, vote.By)
+	switch {
+	case vote.By == "":
+		text = fmt.Sprintf("%q was not approved within %s", t.Title, time.Duration(t.TimeoutMS)*time.Millisecond)
+	case vote.Approve:
+		text = fmt.Sprintf("%q was approved by %s", t.Title, vote.By)
+	}
+	if vote.Comment != "" {
+		text += ": " + vote.Comment
+	}
+	return text
+}
+
+// Awaiting says in plain words whom the tasks wait for.
+func Awaiting(tasks []Task) string {
+	var groups []string
+	for _, task := range tasks {
+		groups = append(groups, task.Undecided()...)
+	}
+	if len(groups) == 0 {
+		return "awaiting approval"
+	}
+	slices.Sort(groups)
+	return "awaiting approval by " + strings.Join(slices.Compact(groups), " and ")
+}
+
+// taskArgs opens tasks for a request, or for those that they name if it is empty.
+func taskArgs(request string, tasks []Task) []args {
+	list := make([]args, len(tasks))
+	for i, task := range tasks {
+		task.ID, task.State, task.Votes = task.Identity(), TaskOpen, nil
+		if request != "" {
+			task.Request = request
+		}
+		arg := args{"id": task.ID, "json": encode(task), "stage": task.Stage, "detail": task.Title}
+		list[i] = with(arg, "timeout", task.TimeoutMS)
+	}
+	return list
+}
+
+var (
+	tasksScript  = newScript("tasks")
+	decideScript = newScript("decide")
+)
+
+// Tasks returns all of a request's tasks. One that is open but has no Asked
+// time was overtaken: the request ended, or its change did.
+func (q *Queue) Tasks(ctx context.Context, id string) ([]Task, error) {
+	tasks, _, err := q.readTasks(ctx, args{"id": id})
+	slices.SortFunc(tasks, func(a, b Task) int { return strings.Compare(a.Stage+a.ID, b.Stage+b.ID) })
+	return tasks, err
+}
+
+// OpenTasks returns a page of everyone's open tasks, oldest first, and their total.
+func (q *Queue) OpenTasks(ctx context.Context, offset, limit int) ([]Task, int, error) {
+	return q.readTasks(ctx, args{"offset": max(offset, 0), "limit": pageSize(limit)})
+}
+
+func (q *Queue) readTasks(ctx context.Context, arg args) ([]Task, int, error) {
+	reply, err := q.run(ctx, tasksScript, arg).Slice()
+	if err != nil {
+		return nil, 0, err
+	}
+	tasks := make([]Task, len(asList(reply[1])))
+	for i, part := range asList(reply[1]) {
+		parts := asList(part)
+		if err := json.Unmarshal([]byte(asText(parts[0])), &tasks[i]); err != nil {
+			return nil, 0, fmt.Errorf("reading a stored task: %w", err)
+		}
+		tasks[i].Asked, tasks[i].Expires = fromMillis(asInt(parts[1])), fromMillis(asInt(parts[2]))
+	}
+	return tasks, int(asInt(reply[0])), nil
+}
+
+// Decide adds a vote to a request's open task. The caller checks that the voter
+// may speak for the vote's groups. One rejection decides; approval takes every group.
+func (q *Queue) Decide(ctx context.Context, id, task string, vote Vote) (Task, error) {
+	vote.At = time.Now().UTC()
+	for {
+		decided, err := q.tryDecide(ctx, id, task, vote)
+		if !errors.Is(err, ErrStale) {
+			return decided, err
+		}
+	}
+}
+
+func (q *Queue) tryDecide(ctx context.Context, id, taskID string, vote Vote) (Task, error) {
+	tasks, err := q.Tasks(ctx, id)
+	if err != nil {
+		return Task{}, err
+	}
+	i := slices.IndexFunc(tasks, func(t Task) bool { return t.ID == taskID })
+	if i < 0 {
+		return Task{}, refusal(ErrNotFound, "request %s has no task %q", id, taskID)
+	}
+	task := tasks[i]
+	task.Asked, task.Expires = time.Time{}, time.Time{}
+	arg := args{"id": id, "task": task.ID, "stage": task.Stage, "votes": len(task.Votes)}
+	if err := task.add(vote); err != nil {
+		return Task{}, err
+	}
+	arg["json"], arg["open"], arg["detail"] = encode(task), task.State == TaskOpen, task.lastVote()
+	if task.State == TaskRejected && !task.Optional {
+		arg["failure"] = encode(task.Rejection())
+	}
+	return task, q.run(ctx, decideScript, arg).Err()
+}
+
+func (t *Task) add(vote Vote) error {
+	if t.State != TaskOpen {
+		return refusal(ErrConflict, "the task is decided: %s", t.lastVote())
+	}
+	for _, name := range slices.Sorted(maps.Keys(vote.Values)) {
+		if !slices.Contains(t.Fields, name) {
+			return refusal(ErrInvalid, "the task has no field %q; it has %q", name, t.Fields)
+		}
+	}
+	needed := t.Undecided()
+	if vote.Approve && len(needed) > 0 && !slices.ContainsFunc(vote.Groups, func(g string) bool { return slices.Contains(needed, g) }) {
+		return refusal(ErrConflict, "the task needs the approval of %s", strings.Join(needed, " and "))
+	}
+	t.Votes = append(t.Votes, vote)
+	switch {
+	case !vote.Approve:
+		t.State = TaskRejected
+	case len(t.Undecided()) == 0:
+		t.State = TaskApproved
+	}
+	return nil
+}
+
+// expireTask rejects the task that a timer names as REQUEST:TASK.
+func (q *Queue) expireTask(ctx context.Context, subject string) error {
+	id, task, _ := strings.Cut(subject, ":")
+	if _, err := q.Decide(ctx, id, task, Vote{}); errors.Is(err, ErrUnavailable) {
+		return err
+	}
+	return nil // it was decided in the meantime
+}
