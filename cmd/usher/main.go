@@ -18,7 +18,9 @@ import (
 func commands(a *app) []section {
 	return []section{
 		{"Requests", []*cobra.Command{}},
-		{"Templates and modules", []*cobra.Command{}},
+		{"Templates and modules", []*cobra.Command{
+			moduleCommand(a),
+		}},
 		{"Operating", []*cobra.Command{}},
 		{"Running Usher", []*cobra.Command{
 			versionCommand(a),

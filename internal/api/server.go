@@ -15,6 +15,8 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
+
+	"github.com/usherq/usher/internal/kinds"
 )
 
 // Options holds what the routes work with. Every route is declared whatever is
@@ -28,6 +30,8 @@ type Options struct {
 	Metrics *prometheus.Registry
 	// Fallback answers the paths that no route has.
 	Fallback http.Handler
+	// Kinds is the catalog behind /modules.
+	Kinds *kinds.Catalog
 }
 
 // Server is the API as an [http.Handler].
@@ -58,6 +62,7 @@ func New(options Options) *Server {
 	s.huma = huma.NewAPI(describe(cmp.Or(s.Version, "dev")), adapter{s})
 
 	s.statusRoutes()
+	s.moduleRoutes()
 	return s
 }
 

@@ -1,0 +1,156 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/kinds/contract"
+)
+
+const moduleSecretHelp = "the `secret` that the module checks signatures with"
+
+var errNoModuleSecret = &exitError{exitUsage, errors.New(
+	"set USHER_MODULE_SECRET to the secret that the module was started with; `openssl rand -hex 32` makes one")}
+
+func moduleCommand(a *app) *cobra.Command {
+	command := &cobra.Command{Use: "module", Short: "Register and check the modules that add kinds of stage"}
+	command.AddCommand(moduleAddCommand(a), moduleListCommand(a), moduleRemoveCommand(a), moduleTestCommand(a))
+	return command
+}
+
+func moduleAddCommand(a *app) *cobra.Command {
+	var body api.NewModule
+	command := &cobra.Command{
+		Use:   "add URL",
+		Short: "Register a module, or read its description again",
+		Args:  cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if body.Secret == "" {
+				return errNoModuleSecret
+			}
+			body.URL = args[0]
+			var module api.Module
+			if err := a.client.Post(cmd.Context(), "/modules", body, &module); err != nil {
+				return err
+			}
+			return a.show(module, func() { a.say("Templates can now use stage %q, served by %s", module.Kind, module.URL) })
+		},
+	}
+	command.Flags().StringVar(&body.Secret, "module-secret", "", moduleSecretHelp)
+	command.Flags().StringVar(&body.Timeout, "call-timeout", "", "the `duration` that one call may take (default 10s)")
+	command.Flags().BoolVar(&body.Replace, "replace", false, "take the kind over from a module at another URL")
+	return command
+}
+
+func moduleListCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "list",
+		Short: "List every kind of stage",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var modules api.Modules
+			if err := a.client.Get(cmd.Context(), "/modules", nil, &modules); err != nil {
+				return err
+			}
+			return a.show(modules, func() {
+				t := a.table("KIND", "FROM", "GIVES", "SUMMARY")
+				for _, module := range modules.Items {
+					if module.BuiltIn {
+						module.URL = "built-in"
+					}
+					var gives []string
+					for _, output := range module.Gives {
+						gives = append(gives, output.Name)
+					}
+					t.row(module.Kind, module.URL, strings.Join(gives, ","), module.Summary)
+				}
+				t.flush()
+			})
+		},
+	}
+}
+
+func moduleRemoveCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "remove KIND",
+		Short: "Forget a module",
+		Long: `Forget a module. Environments that still have a stage of its kind cannot be
+changed or cleaned up until it is added again.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if err := a.client.Delete(cmd.Context(), client.Path("modules", args[0]), nil); err != nil {
+				return err
+			}
+			return a.show(map[string]string{"removed": args[0]}, func() { a.say("Removed %s", args[0]) })
+		},
+	}
+}
+
+func moduleTestCommand(a *app) *cobra.Command {
+	var options contract.Options
+	command := &cobra.Command{
+		Use:   "test URL",
+		Short: "Check a module against the contract",
+		Long: `Check a module against the contract. It needs no Usher server. It has the module
+make one real resource, update it and destroy it, with every task approved.`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if options.Secret == "" {
+				return errNoModuleSecret
+			}
+			options.URL = args[0]
+			return testModule(cmd, a, options)
+		},
+	}
+	flags := command.Flags()
+	flags.StringVar(&options.Secret, "module-secret", "", moduleSecretHelp)
+	flags.Func("config", "the stage's config as `JSON` (default: the first of the schema's examples)", jsonObjectFlag(&options.Config))
+	flags.Func("changed", "the config to update it to, as `JSON` (default: the second)", jsonObjectFlag(&options.Changed))
+	flags.DurationVar(&options.Patience, "patience", 0, "how long one check may take (default 2m)")
+	return command
+}
+
+func testModule(cmd *cobra.Command, a *app, options contract.Options) error {
+	var results []contract.Result
+	failed := 0
+	err := contract.Run(cmd.Context(), options, func(result contract.Result) {
+		results = append(results, result)
+		if result.Status == contract.Failed {
+			failed++
+		}
+		if a.json {
+			return
+		}
+		a.say("%-8s%s", result.Status, result.Check)
+		for line := range strings.Lines(result.Detail) {
+			a.say("          %s", strings.TrimSpace(line))
+		}
+	})
+	if err != nil {
+		return err
+	}
+	if err := a.show(map[string]any{"passed": failed == 0, "checks": results}, func() {}); err != nil {
+		return err
+	}
+	if failed > 0 {
+		return fmt.Errorf("%d of %d checks failed", failed, len(results))
+	}
+	return nil
+}
+
+func jsonObjectFlag(into *json.RawMessage) func(string) error {
+	return func(text string) error {
+		var object map[string]any
+		if err := json.Unmarshal([]byte(text), &object); err != nil || object == nil {
+			return errors.New(`give a JSON object, such as '{"size": 2}'`)
+		}
+		*into = json.RawMessage(text)
+		return nil
+	}
+}
