@@ -21,7 +21,9 @@ func commands(a *app) []section {
 		{"Templates and modules", []*cobra.Command{
 			moduleCommand(a),
 		}},
-		{"Operating", []*cobra.Command{}},
+		{"Operating", []*cobra.Command{
+			registryCommand(a),
+		}},
 		{"Running Usher", []*cobra.Command{
 			versionCommand(a),
 		}},

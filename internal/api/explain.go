@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/registry"
 )
 
 const (
@@ -27,7 +28,9 @@ const (
 var statuses = []struct {
 	err    error
 	status int
-}{}
+}{
+	{registry.ErrQuota, http.StatusConflict},
+}
 
 // explain returns the problem for err, and logs what the caller is not told.
 func (s *Server) explain(route string, err error) *Problem {
@@ -47,6 +50,9 @@ func problemFor(err error) *Problem {
 		if errors.Is(err, known.err) {
 			return problem(known.status, "%v", err)
 		}
+	}
+	if refusal, ok := errors.AsType[*registry.InvalidError](err); ok {
+		return invalid(refusal.Field, "%v", refusal)
 	}
 	if refusal, ok := errors.AsType[*failure.Failure](err); ok {
 		return problem(http.StatusUnprocessableEntity, "%v", refusal)

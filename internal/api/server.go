@@ -17,6 +17,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/registry"
 )
 
 // Options holds what the routes work with. Every route is declared whatever is
@@ -30,6 +31,7 @@ type Options struct {
 	Metrics *prometheus.Registry
 	// Fallback answers the paths that no route has.
 	Fallback http.Handler
+	Registry *registry.Store
 	// Kinds is the catalog behind /modules.
 	Kinds *kinds.Catalog
 }
@@ -61,6 +63,7 @@ func New(options Options) *Server {
 	s.router = s.newRouter()
 	s.huma = huma.NewAPI(describe(cmp.Or(s.Version, "dev")), adapter{s})
 
+	s.registryRoutes()
 	s.statusRoutes()
 	s.moduleRoutes()
 	return s

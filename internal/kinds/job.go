@@ -23,9 +23,12 @@ type Renderer interface {
 type Job struct {
 	stages.Base
 	Jobs Renderer
+	// Nodes answers require and prefer.
+	Nodes NodeFinder
 }
 
 type jobConfig struct {
+	requirements
 	File          string          `json:"file"`
 	Source        string          `json:"source"`
 	Vars          map[string]any  `json:"vars"`
@@ -43,47 +46,52 @@ func (j Job) Plan(ctx context.Context, call stages.Call) (stages.Plan, error) {
 	if call.Action == stages.Destroy {
 		return stages.Plan{}, nil
 	}
-	workload, err := j.workload(ctx, call)
+	result, err := j.result(ctx, call)
 	if f, ok := errors.AsType[*failure.Failure](err); ok {
 		return stages.Plan{Failure: f}, nil
 	}
-	return stages.Plan{Workload: workload}, err
+	return stages.Plan{Workload: result.Workload}, err
 }
 
 // Apply returns the job file's groups.
 func (j Job) Apply(ctx context.Context, call stages.Call) (stages.Result, error) {
-	workload, err := j.workload(ctx, call)
+	result, err := j.result(ctx, call)
 	if f, ok := errors.AsType[*failure.Failure](err); ok {
 		return failed(f), nil
 	}
-	return stages.Result{Status: stages.Done, Workload: workload}, err
+	return result, err
 }
 
-func (j Job) workload(ctx context.Context, call stages.Call) (*stages.Workload, error) {
+func (j Job) result(ctx context.Context, call stages.Call) (stages.Result, error) {
 	var config jobConfig
 	decoder := json.NewDecoder(bytes.NewReader(call.Config))
 	decoder.UseNumber() // A large whole number in vars must reach Nomad exactly.
 	if err := decoder.Decode(&config); err != nil {
-		return nil, failure.New(failure.InvalidConfig, "%v", err)
+		return stages.Result{}, failure.New(failure.InvalidConfig, "%v", err)
 	}
 	job, err := j.Jobs.Render(ctx, config.Source, config.Vars)
 	if err != nil {
-		return nil, fmt.Errorf("render %s: %w", config.File, err)
+		return stages.Result{}, fmt.Errorf("render %s: %w", config.File, err)
 	}
 	if f := unsuitable(job); f != nil {
-		return nil, f
+		return stages.Result{}, f
+	}
+	result, err := j.place(ctx, call, config.requirements, job)
+	if err != nil {
+		return stages.Result{}, err
 	}
 	encoded, err := json.Marshal(job)
 	if err != nil {
-		return nil, fmt.Errorf("encode %s: %w", config.File, err)
+		return stages.Result{}, fmt.Errorf("encode %s: %w", config.File, err)
 	}
-	return &stages.Workload{
+	result.Status, result.Workload = stages.Done, &stages.Workload{
 		Job:             encoded,
 		PlaceTimeout:    config.PlaceTimeout,
 		PullTimeout:     config.PullTimeout,
 		HealthTimeout:   config.HealthTimeout,
 		ReadyWhenPlaced: config.ReadyWhen == "placed",
-	}, nil
+	}
+	return result, nil
 }
 
 // unsuitable refuses the jobs that cannot be one request's own.

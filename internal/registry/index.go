@@ -59,6 +59,11 @@ func spansOf(term query.Term, view View) []span {
 	return spans
 }
 
+func subjectSpan(subject Subject) span {
+	head := "k " + subject.encode() + " "
+	return span{head, head}
+}
+
 func numberSpan(head string, r query.Range) span {
 	if r.OpenMin {
 		r.Min = math.Nextafter(r.Min, math.Inf(1))

@@ -46,3 +46,13 @@ func (s *Store) read(ctx context.Context, subjects, prefixes []string) (map[Subj
 	}
 	return entries, now, nil
 }
+
+// Has reports whether a subject has any entry.
+func (s *Store) Has(ctx context.Context, subject Subject) (bool, error) {
+	all := subjectSpan(subject)
+	count, err := s.client.ZLexCount(ctx, s.keys.index, all.min(), all.max()).Result()
+	if err != nil {
+		return false, fmt.Errorf("reading the registry's index: %w", err)
+	}
+	return count > 0, nil
+}

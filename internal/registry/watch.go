@@ -13,6 +13,7 @@ import (
 
 // The types of Change.
 const (
+	ChangeReady   = "ready"   // a stream has begun
 	ChangeSet     = "set"     // a new entry, or a new value
 	ChangeRenewed = "renewed" // the same value was written again
 	ChangeRemoved = "removed"
@@ -26,8 +27,8 @@ const watchBatch = 500
 type Change struct {
 	// ID numbers the registry's changes from 1.
 	ID   int64  `json:"id"`
-	Type string `json:"type" enum:"set,renewed,removed,expired,reset"`
-	// Entry is the entry as written, or as it last was. A reset has none.
+	Type string `json:"type" enum:"ready,set,renewed,removed,expired,reset"`
+	// Entry is the entry as written, or as it last was. Ready and reset have none.
 	Entry *Entry `json:"entry,omitempty"`
 }
 
