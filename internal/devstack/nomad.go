@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"os"
 	"os/exec"
 	"regexp"
 	"runtime"
@@ -176,7 +177,7 @@ func (s *Stack) launchAgent(agent *Agent, isServer bool, client *ClientOptions) 
 		return err
 	}
 	agent.command.Args = []string{"agent", "-config", dir}
-	agent.command.Env = append([]string{"TMPDIR=" + agent.Dir}, s.options.TaskEnv...)
+	agent.command.Env = []string{"TMPDIR=" + agent.Dir, "PATH=" + s.programDir() + ":" + os.Getenv("PATH")}
 	agent.ready = func(ctx context.Context) error {
 		if _, err := leaderOf(ctx, api); err != nil || client == nil {
 			return err

@@ -6,6 +6,7 @@ package devstack
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -34,8 +35,7 @@ type Options struct {
 	TLS           bool // Nomad and Consul serve HTTPS
 
 	Redis                     RedisOptions
-	NomadConfig, ConsulConfig string   // HCL merged over each agent's configuration
-	TaskEnv                   []string // NAME=value pairs that raw_exec tasks inherit
+	NomadConfig, ConsulConfig string // HCL merged over each agent's configuration
 }
 
 // Stack is a running set of servers.
@@ -95,6 +95,9 @@ func (s *Stack) start(ctx context.Context) (err error) {
 		return err
 	}
 	s.servers, s.RedisURL = append(s.servers, s.RedisServer), "redis://"+s.RedisServer.Addr
+	if err := s.Provide("redis-server", s.RedisServer.command.Path); err != nil {
+		return err
+	}
 	if err := s.findNomad(ctx); err != nil {
 		return err
 	}
@@ -138,6 +141,20 @@ func (s *Stack) Env() []string {
 	}
 	return env
 }
+
+// Provide lets raw_exec tasks run the program at path by name. They can
+// always run redis-server.
+func (s *Stack) Provide(name, path string) error {
+	if err := os.MkdirAll(s.programDir(), 0o750); err != nil {
+		return err
+	}
+	if err := os.Symlink(path, filepath.Join(s.programDir(), name)); !errors.Is(err, os.ErrExist) {
+		return err
+	}
+	return nil
+}
+
+func (s *Stack) programDir() string { return filepath.Join(s.Dir, "bin") }
 
 // Stop stops the jobs, so that tasks can exit in good order, then closes the stack.
 func (s *Stack) Stop() {

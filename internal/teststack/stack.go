@@ -31,7 +31,12 @@ func Run(m *testing.M) int {
 // Tests must leave its servers running; those that stop one use Start.
 func Shared(t testing.TB) *devstack.Stack {
 	t.Helper()
-	shared.once.Do(func() { shared.stack, shared.err = devstack.Start(context.Background(), devstack.Options{}) })
+	// The limit is for each address, and every parallel test calls from the same one.
+	const manyConnections = "limits {\n  http_max_conns_per_client = 2000\n}\n"
+	shared.once.Do(func() {
+		options := devstack.Options{NomadConfig: manyConnections, ConsulConfig: manyConnections}
+		shared.stack, shared.err = devstack.Start(context.Background(), options)
+	})
 	if shared.err != nil {
 		t.Fatal(shared.err)
 	}
