@@ -14,6 +14,17 @@ import (
 // scanBatch bounds one read of the index, so a broad query never stalls Redis.
 const scanBatch = 2000
 
+// Subjects lists everyone's keys that have an entry under a prefix, expired or
+// not, without reading the entries.
+func (s *Store) Subjects(ctx context.Context, prefix string) ([]Subject, error) {
+	encoded, err := s.candidates(ctx, query.Term{Path: prefix}, View{All: true})
+	subjects := make([]Subject, len(encoded))
+	for i := range encoded {
+		subjects[i] = decodeSubject(encoded[i])
+	}
+	return subjects, err
+}
+
 // candidates returns, in order, subjects among which is every match of expr.
 func (s *Store) candidates(ctx context.Context, expr query.Expr, view View) ([]string, error) {
 	spans, err := s.narrow(ctx, expr, view)

@@ -14,8 +14,9 @@ import (
 )
 
 const (
-	maxKeyBytes   = 256
-	maxValueBytes = 16 << 10
+	maxKeyBytes = 256
+	// MaxValueBytes bounds an entry's JSON.
+	MaxValueBytes = 16 << 10
 )
 
 // The roots under which Usher mirrors what it knows. Nobody else writes there.
@@ -114,8 +115,8 @@ func checkValue(value json.RawMessage) (json.RawMessage, error) {
 	if err := json.Compact(&compact, value); err != nil || !utf8.Valid(value) {
 		return nil, invalid("value", "the value is not JSON; text needs double quotes")
 	}
-	if compact.Len() > maxValueBytes {
-		return nil, invalid("value", "the value is %d bytes long; the most is %d", compact.Len(), maxValueBytes)
+	if compact.Len() > MaxValueBytes {
+		return nil, invalid("value", "the value is %d bytes long; the most is %d", compact.Len(), MaxValueBytes)
 	}
 	if position, ok := query.PositionOf(compact.Bytes()); ok && !position.Valid() {
 		return nil, invalid("value", "%s is not a position: lat runs from -90 to 90 and lon from -180 to 180", compact.Bytes())
