@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
 
@@ -73,8 +74,8 @@ func (j Job) result(ctx context.Context, call stages.Call) (stages.Result, error
 	if err != nil {
 		return stages.Result{}, fmt.Errorf("render %s: %w", config.File, err)
 	}
-	if f := unsuitable(job); f != nil {
-		return stages.Result{}, f
+	if err := jobs.Supported(job); err != nil {
+		return stages.Result{}, err
 	}
 	result, err := j.place(ctx, call, config.requirements, job)
 	if err != nil {
@@ -92,20 +93,4 @@ func (j Job) result(ctx context.Context, call stages.Call) (stages.Result, error
 		ReadyWhenPlaced: config.ReadyWhen == "placed",
 	}
 	return result, nil
-}
-
-// unsuitable refuses the jobs that cannot be one request's own.
-func unsuitable(job *api.Job) *failure.Failure {
-	switch {
-	case job.Type != nil && (*job.Type == "system" || *job.Type == "sysbatch"):
-		return failure.New(failure.InvalidJob, `a %s job runs on every node, not once for each request; `+
-			`run it with "nomad job run", or set type to "service" or "batch"`, *job.Type)
-	case job.Periodic != nil:
-		return failure.New(failure.InvalidJob, `a periodic job starts runs that no request waits for; `+
-			`remove the periodic block and call "usher submit" on a schedule`)
-	case job.ParameterizedJob != nil:
-		return failure.New(failure.InvalidJob, `a parameterized job runs only when it is dispatched; `+
-			`remove the parameterized block and turn its meta keys into variable blocks, which become inputs`)
-	}
-	return nil
 }
