@@ -24,6 +24,12 @@ func commands(a *app) []section {
 		{"Operating", []*cobra.Command{
 			registryCommand(a),
 		}},
+		{"Access", []*cobra.Command{
+			tokenCommand(a),
+			whoamiCommand(a),
+			inviteCommand(a),
+			auditCommand(a),
+		}},
 		{"Running Usher", []*cobra.Command{
 			versionCommand(a),
 		}},

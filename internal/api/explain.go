@@ -46,6 +46,9 @@ func problemFor(err error) *Problem {
 	if p, ok := errors.AsType[*Problem](err); ok {
 		return p
 	}
+	if p := refusalProblem(err); p != nil {
+		return p
+	}
 	for _, known := range statuses {
 		if errors.Is(err, known.err) {
 			return problem(known.status, "%v", err)

@@ -1,15 +1,125 @@
 package api
 
 import (
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
 	"github.com/gin-gonic/gin"
 
 	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/queue"
 )
+
+// guestRoutes is all that an invitation opens. A route that is not listed is
+// closed to guests, who are anyone on the internet with a link.
+var guestRoutes = []string{
+	"GET /whoami",
+	"POST /job", "GET /job", "GET /job/{id}", "DELETE /job/{id}",
+	"GET /job/{id}/events", "GET /job/{id}/logs", "POST /job/{id}/activity",
+}
+
+// unlimitedRoutes are the changes that the guard does not count against the
+// caller. Refusing to release, or to renew, would only do harm, and a new
+// request is counted against its owner instead.
+var unlimitedRoutes = []string{"POST /job", "DELETE /job/{id}", "POST /job/{id}/activity"}
+
+// guestRequestName makes the queue hold a guest to one live request.
+const guestRequestName = "seat"
 
 // guard returns the middleware that runs before each call of a route, and
 // before its body is read. It refuses a call with [Server.fail].
-func (s *Server) guard(_ Route) gin.HandlerFunc {
-	return func(c *gin.Context) {
-		c.Request = c.Request.WithContext(auth.With(c.Request.Context(), auth.Anonymous()))
+func (s *Server) guard(route Route) gin.HandlerFunc {
+	if route.Access == Public || route.Access == Environment {
+		return func(*gin.Context) {} // the handler checks whatever proof it takes
 	}
+	name := route.Method + " " + route.Path
+	forGuests := slices.Contains(guestRoutes, name)
+	limited := route.Method != http.MethodGet && !slices.Contains(unlimitedRoutes, name)
+	audited := route.Method != http.MethodGet && !slices.Contains(unauditedRoutes, name)
+	return func(c *gin.Context) {
+		caller, err := s.Auth.Authenticate(c.Request)
+		if err == nil {
+			err = permit(caller, route.Access, forGuests)
+		}
+		if err == nil && limited && !caller.Is(auth.Operator) {
+			err = s.Limiter.Take(c.Request.Context(), caller.Subject)
+		}
+		if err != nil {
+			s.fail(c, err)
+			return
+		}
+		ctx := auth.With(c.Request.Context(), caller)
+		if audited && s.Audit != nil {
+			s.nextAudited(ctx, c, route)
+			return
+		}
+		c.Request = c.Request.WithContext(ctx)
+	}
+}
+
+func permit(caller auth.Principal, access Access, forGuests bool) error {
+	switch {
+	case caller.Guest != nil && !forGuests:
+		return problem(http.StatusForbidden, "an invitation lets you make, watch and release one request, and nothing else")
+	case access == AnyCaller, access == Author && caller.Is(auth.Author), caller.Is(auth.Operator):
+		return nil
+	}
+	return problem(http.StatusForbidden, "this needs the role %s, which the token of %q does not have", access, caller.Subject)
+}
+
+// refusalProblem returns nil for an error that is not a refusal of access.
+func refusalProblem(err error) *Problem {
+	if errors.Is(err, auth.ErrIssuerAway) {
+		return unavailable("the OIDC issuer cannot be reached, so the token cannot be checked; try again shortly")
+	}
+	refusal, ok := errors.AsType[*auth.Refusal](err)
+	if !ok {
+		return nil
+	}
+	p := problem(refusal.Status, "%s", refusal.Message)
+	switch refusal.Status {
+	case http.StatusUnauthorized:
+		return p.withHeader("WWW-Authenticate", `Bearer realm="usher"`)
+	case http.StatusTooManyRequests:
+		return p.retryAfter(refusal.RetryAfter)
+	}
+	return p
+}
+
+// allowedTemplate returns the template that the caller gets by asking for one.
+// A guest gets the invitation's, at the revision or tag that it names.
+func allowedTemplate(ctx context.Context, asked string) (string, error) {
+	guest := auth.From(ctx).Guest
+	if guest == nil {
+		return asked, nil
+	}
+	if name, _, _ := strings.Cut(guest.Template, ":"); asked != name && asked != guest.Template {
+		return "", problem(http.StatusForbidden, "your invitation is for the template %q only", guest.Template)
+	}
+	return guest.Template, nil
+}
+
+// clearSubmission is the last step before a request is stored. It counts the
+// request against its owner's rate, and fits a guest's to the invitation.
+func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submission) error {
+	if err := s.Limiter.Take(ctx, submission.Owner); err != nil {
+		return err
+	}
+	caller := auth.From(ctx)
+	if caller.Guest == nil {
+		return nil
+	}
+	// Once the invitation ends, the guest can no longer release anything.
+	left := max(time.Until(caller.Guest.Expires), time.Second)
+	for _, limit := range []*time.Duration{&submission.TTL, &submission.MaxWait} {
+		if *limit == 0 || *limit > left {
+			*limit = left
+		}
+	}
+	submission.Name = guestRequestName
+	return s.Invitations.TakeSeat(ctx, caller)
 }

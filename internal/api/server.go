@@ -16,8 +16,12 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/usherq/usher/internal/audit"
+	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/queue"
 )
 
 // Options holds what the routes work with. Every route is declared whatever is
@@ -34,6 +38,15 @@ type Options struct {
 	Registry *registry.Store
 	// Kinds is the catalog behind /modules.
 	Kinds *kinds.Catalog
+	Queue *queue.Queue
+
+	// Auth says who is calling; without it, authentication is off.
+	Auth        *auth.Authenticator
+	Ring        *keyring.Ring
+	Invitations *auth.Invitations
+	// Without a Limiter there is no rate limit, and without Audit no record.
+	Limiter *auth.Limiter
+	Audit   *audit.Log
 }
 
 // Server is the API as an [http.Handler].
@@ -55,6 +68,7 @@ type Server struct {
 func New(options Options) *Server {
 	s := &Server{Options: options, logSometimes: rate.Sometimes{First: 20, Interval: time.Second}}
 	s.Logger = cmp.Or(s.Logger, slog.New(slog.DiscardHandler))
+	s.Auth = cmp.Or(s.Auth, &auth.Authenticator{})
 	if s.Metrics == nil {
 		s.Metrics = prometheus.NewRegistry()
 	}
@@ -66,6 +80,9 @@ func New(options Options) *Server {
 	s.registryRoutes()
 	s.statusRoutes()
 	s.moduleRoutes()
+	s.tokenRoutes()
+	s.invitationRoutes()
+	s.auditRoutes()
 	return s
 }
 

@@ -40,7 +40,8 @@ func (o Options) On() bool {
 	return o.Required || o.Secret != "" || o.OIDC.Issuer != ""
 }
 
-// Authenticator finds out who makes an HTTP call.
+// Authenticator finds out who makes an HTTP call. The zero value has
+// authentication off.
 type Authenticator struct {
 	options Options
 	issuer  *issuer // nil without OIDC

@@ -63,11 +63,14 @@ func (g Grant) Check() error {
 	return nil
 }
 
+// Expires is when a token that is signed now ends.
+func (g Grant) Expires() time.Time { return time.Now().Add(g.Lifetime).UTC().Truncate(time.Second) }
+
 func (g Grant) claims() claims {
 	return claims{
 		RegisteredClaims: jwt.RegisteredClaims{
 			Subject: g.Subject, Issuer: ownName, Audience: jwt.ClaimStrings{ownName},
-			ExpiresAt: jwt.NewNumericDate(time.Now().Add(g.Lifetime)),
+			ExpiresAt: jwt.NewNumericDate(g.Expires()),
 		},
 		Roles: g.Roles, Groups: g.Groups, OwnerPrefix: g.OwnerPrefix,
 		Templates: g.Templates, MaxPriority: g.MaxPriority,

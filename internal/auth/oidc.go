@@ -32,6 +32,9 @@ const (
 	rediscoverAfter = time.Second
 )
 
+// ErrIssuerAway says that a token could be neither accepted nor refused.
+var ErrIssuerAway = errors.New("the OIDC issuer cannot be reached")
+
 type issuer struct {
 	config OIDC
 
@@ -73,7 +76,7 @@ func (i *issuer) discover(ctx context.Context) (*oidc.IDTokenVerifier, error) {
 	ctx = oidc.ClientContext(context.WithoutCancel(ctx), &http.Client{Timeout: issuerTimeout})
 	provider, err := oidc.NewProvider(ctx, i.config.Issuer)
 	if err != nil {
-		i.failure, i.failedAt = fmt.Errorf("reach the OIDC issuer %s: %w", i.config.Issuer, err), time.Now()
+		i.failure, i.failedAt = fmt.Errorf("%w: %w", ErrIssuerAway, err), time.Now()
 		return nil, i.failure
 	}
 	i.verifier, i.failure = provider.VerifierContext(ctx, &oidc.Config{ClientID: i.config.Audience}), nil
@@ -89,7 +92,7 @@ func (i *issuer) verify(ctx context.Context, token string) (Principal, error) {
 	if err != nil {
 		// The library flattens its errors, so only the text tells an outage.
 		if strings.Contains(err.Error(), "fetching keys") {
-			return Principal{}, fmt.Errorf("reach the OIDC issuer %s: %w", i.config.Issuer, err)
+			return Principal{}, fmt.Errorf("%w: %w", ErrIssuerAway, err)
 		}
 		return Principal{}, badToken(err)
 	}

@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"time"
 )
 
 // The roles that a token can carry. A caller with none is a client.
@@ -43,6 +44,8 @@ type Guest struct {
 	Invitation string `json:"invitation"`
 	// Template is a name, with a revision or tag if the invitation has one.
 	Template string `json:"template"`
+	// Expires is the end of the invitation.
+	Expires time.Time `json:"expires"`
 }
 
 var operatorOnly = []string{Operator}

@@ -26,8 +26,7 @@ const (
 	loadTimeout = 2 * time.Second
 )
 
-// ErrUnknownKey says that no key of the ring has the ID.
-var ErrUnknownKey = errors.New("signed with a key that is not in the ring")
+var errUnknownKey = errors.New("signed with a key that is not in the ring")
 
 var (
 	//go:embed load.lua
@@ -74,8 +73,8 @@ func (r *Ring) Current(ctx context.Context) (Key, error) {
 	return s.keys[0], nil
 }
 
-// Lookup returns the key with the ID, or ErrUnknownKey.
-func (r *Ring) Lookup(ctx context.Context, id string) (Key, error) {
+// lookup returns the key with the ID, or errUnknownKey.
+func (r *Ring) lookup(ctx context.Context, id string) (Key, error) {
 	now := time.Now()
 	var s *snapshot
 	for _, oldest := range []time.Time{now.Add(-cacheFor), now} {
@@ -92,21 +91,7 @@ func (r *Ring) Lookup(ctx context.Context, id string) (Key, error) {
 	if s.stale != nil {
 		return Key{}, s.stale
 	}
-	return Key{}, ErrUnknownKey
-}
-
-// Public returns every key that verifies, for those who check Usher's
-// signatures. It reads Redis, since they ask when they meet a new key.
-func (r *Ring) Public(ctx context.Context) ([]JWK, error) {
-	s, err := r.since(ctx, time.Now())
-	if err != nil {
-		return nil, err
-	}
-	public := make([]JWK, len(s.keys))
-	for i, key := range s.keys {
-		public[i] = key.jwk()
-	}
-	return public, nil
+	return Key{}, errUnknownKey
 }
 
 // Positions names the keys of the ring by their IDs.

@@ -34,11 +34,11 @@ func (r *Ring) Verify(ctx context.Context, token, audience string, claims jwt.Cl
 	var outage error
 	_, err := jwt.ParseWithClaims(token, claims, func(t *jwt.Token) (any, error) {
 		id, _ := t.Header["kid"].(string)
-		key, err := r.Lookup(ctx, id)
-		if err != nil && !errors.Is(err, ErrUnknownKey) {
+		key, err := r.lookup(ctx, id)
+		if err != nil && !errors.Is(err, errUnknownKey) {
 			outage = err
 		}
-		return key.Public, err
+		return key.public, err
 	},
 		jwt.WithValidMethods([]string{jwt.SigningMethodEdDSA.Alg()}),
 		jwt.WithAudience(audience), jwt.WithExpirationRequired())

@@ -1,0 +1,152 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/keyring"
+	"github.com/usherq/usher/internal/redisconn"
+)
+
+// signer is where the token commands find a key, if not behind the API.
+type signer struct{ secret, redis, installation string }
+
+func tokenCommand(a *app) *cobra.Command {
+	var grant auth.Grant
+	var keys signer
+	cmd := &cobra.Command{
+		Use:   "token SUBJECT",
+		Short: "Issue a token",
+		Long: `Issue a token for SUBJECT, who owns the requests made with it.
+
+With --jwt-secret the token is signed here, with that secret. With --redis it is
+signed here with Usher's own current key, which is how the first operator gets
+in. Otherwise the server signs it, and you must be an operator.`,
+		Example: `  usher token ana --role operator --jwt-secret "$SECRET"
+  usher token ci --role author --templates 'web-*' --owner-prefix pr- --expires 720h`,
+		Args: cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			grant.Subject = args[0]
+			if err := grant.Check(); err != nil {
+				return usageError(cmd, err)
+			}
+			token, err := keys.issue(cmd.Context(), a.client, grant)
+			if err != nil {
+				return err
+			}
+			return a.show(token, func() { a.say("%s", token.Token) })
+		},
+	}
+	flags := cmd.Flags()
+	flags.StringSliceVar(&grant.Roles, "role", nil, "a `role`: operator or author; with none, the holder is a client")
+	flags.StringSliceVar(&grant.Groups, "group", nil, "a `group` for which the holder may approve")
+	flags.StringVar(&grant.OwnerPrefix, "owner-prefix", "", "let the holder act for owners whose names begin with this `prefix`")
+	flags.StringSliceVar(&grant.Templates, "templates", nil, "limit an author to the names that match these `patterns`")
+	flags.IntVar(&grant.MaxPriority, "priority-up-to", 0, "the holder's highest `priority`, in place of the server's ceiling")
+	flags.DurationVar(&grant.Lifetime, "expires", 24*time.Hour, "how long the token lasts")
+	flags.StringVar(&keys.secret, "jwt-secret", "", "sign with this shared `secret`")
+	cmd.PersistentFlags().StringVar(&keys.redis, "redis", "", "use the keys in the Redis at this `URL`, without the server")
+	cmd.PersistentFlags().StringVar(&keys.installation, "installation", "usher", "the installation's `name`, with --redis")
+	cmd.AddCommand(tokenRotateCommand(a, &keys))
+	return cmd
+}
+
+func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Grant) (token api.Token, err error) {
+	token = api.Token{Subject: grant.Subject, Expires: grant.Expires()}
+	switch {
+	case s.secret != "":
+		token.Token, err = grant.SignWithSecret(s.secret)
+	case s.redis != "":
+		err = s.withRing(func(ring *keyring.Ring) (err error) {
+			token.Token, err = grant.SignWithRing(ctx, ring)
+			return err
+		})
+	default:
+		err = server.Post(ctx, "/tokens", api.NewToken{
+			Subject: grant.Subject, Roles: grant.Roles, Groups: grant.Groups, OwnerPrefix: grant.OwnerPrefix,
+			Templates: grant.Templates, MaxPriority: grant.MaxPriority, Expires: grant.Lifetime.String(),
+		}, &token)
+	}
+	return token, err
+}
+
+func (s signer) withRing(use func(*keyring.Ring) error) error {
+	redis, err := redisconn.Open(s.redis)
+	if err != nil {
+		return err
+	}
+	return errors.Join(use(keyring.New(redis, "{"+s.installation+"}:")), redis.Close())
+}
+
+func tokenRotateCommand(a *app, keys *signer) *cobra.Command {
+	var revoke bool
+	cmd := &cobra.Command{
+		Use:   "rotate",
+		Short: "Turn the ring of Usher's signing keys",
+		Long: `Make the next key current, on every replica. No call in flight fails.
+
+A token that Usher signed outlives one rotation, and ends five minutes after the
+second. Tokens from --jwt-secret or an OIDC issuer are not affected.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			ring, err := keys.rotate(cmd.Context(), a.client, revoke)
+			if err != nil {
+				return err
+			}
+			return a.show(ring, func() {
+				t := a.table("PREVIOUS", "CURRENT", "NEXT")
+				t.row(ring.Previous, ring.Current, ring.Next)
+				t.flush()
+			})
+		},
+	}
+	cmd.Flags().BoolVar(&revoke, "revoke", false, "after a leak: replace all the keys, ending every token that they signed")
+	return cmd
+}
+
+func (s signer) rotate(ctx context.Context, server *client.Client, revoke bool) (positions keyring.Positions, err error) {
+	if s.redis == "" {
+		query := url.Values{"revoke": {strconv.FormatBool(revoke)}}
+		err = server.Do(ctx, client.Call{Method: http.MethodPost, Path: "/tokens/rotate", Query: query}, &positions)
+		return positions, err
+	}
+	err = s.withRing(func(ring *keyring.Ring) (err error) {
+		if revoke {
+			positions, err = ring.Revoke(ctx)
+		} else {
+			positions, err = ring.Rotate(ctx)
+		}
+		return err
+	})
+	return positions, err
+}
+
+func whoamiCommand(a *app) *cobra.Command {
+	return &cobra.Command{
+		Use:   "whoami",
+		Short: "Show who the server takes you for",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			var caller auth.Principal
+			if err := a.client.Get(cmd.Context(), "/whoami", nil, &caller); err != nil {
+				return err
+			}
+			return a.show(caller, func() {
+				t := a.table("SUBJECT", "ROLES", "GROUPS", "OWNER PREFIX", "TEMPLATES", "MAX PRIORITY")
+				t.row(caller.Subject, strings.Join(caller.Roles, ","), strings.Join(caller.Groups, ","),
+					caller.OwnerPrefix, strings.Join(caller.Templates, ","), caller.MaxPriority)
+				t.flush()
+			})
+		},
+	}
+}

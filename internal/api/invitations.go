@@ -1,0 +1,121 @@
+package api
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/queue"
+)
+
+// NewInvitation is the body of POST /invitations.
+type NewInvitation struct {
+	Template string `json:"template" minLength:"1" example:"workshop:stable"`
+	Seats    int    `json:"seats" minimum:"1" maximum:"1000000"`
+	Expires  string `json:"expires" example:"4h"`
+}
+
+// InvitationLink is an invitation that was just made.
+type InvitationLink struct {
+	auth.Invitation
+	Path string `json:"path" doc:"The link, after the address of Usher. It is shown only once."`
+}
+
+// Invitations is those in force, soonest to expire first.
+type Invitations struct {
+	Total int               `json:"total"`
+	Items []auth.Invitation `json:"items"`
+}
+
+// Revocation says what withdrawing an invitation ended.
+type Revocation struct {
+	Released int `json:"released" doc:"How many guests' requests were released."`
+}
+
+type invitationInput struct {
+	ID string `path:"id"`
+}
+
+func (s *Server) invitationRoutes() {
+	handle(s, Route{Method: http.MethodPost, Path: "/invitations", Access: Operator, Status: http.StatusCreated,
+		ID: "create-invitation", Summary: "Make a link that needs no sign-in"}, s.createInvitation)
+	handle(s, Route{Method: http.MethodGet, Path: "/invitations", Access: Operator,
+		ID: "list-invitations", Summary: "The invitations in force"}, s.listInvitations)
+	handle(s, Route{Method: http.MethodDelete, Path: "/invitations/{id}", Access: Operator,
+		ID: "revoke-invitation", Summary: "Withdraw an invitation and release its guests' requests"}, s.revokeInvitation)
+	s.handleRaw(Route{Method: http.MethodGet, Path: "/invite/{code}", Access: Public,
+		Summary: "An invitation's link"}, s.openInvitation)
+}
+
+func (s *Server) createInvitation(ctx context.Context, in *struct{ Body NewInvitation }) (*reply[InvitationLink], error) {
+	if !s.Auth.On() {
+		return nil, problem(http.StatusConflict, "this server has no authentication, so every guest would be an operator; "+
+			"start it with --jwt-secret, --oidc-issuer or --require-token")
+	}
+	lifetime, err := parseLifetime(in.Body.Expires)
+	if err != nil {
+		return nil, err
+	}
+	invitation, code, err := s.Invitations.Create(ctx, auth.Invite{
+		Template: in.Body.Template, Seats: in.Body.Seats, By: auth.From(ctx).Subject, Lifetime: lifetime,
+	})
+	if err != nil {
+		return nil, err
+	}
+	s.changed(ctx, "/invitations/"+invitation.ID, fmt.Sprintf("template=%q seats=%d expires=%s", invitation.Template, invitation.Seats, lifetime))
+	return &reply[InvitationLink]{InvitationLink{invitation, "/invite/" + code}}, nil
+}
+
+func (s *Server) listInvitations(ctx context.Context, _ *struct{}) (*reply[Invitations], error) {
+	list, err := s.Invitations.List(ctx)
+	return &reply[Invitations]{Invitations{Total: len(list), Items: list}}, err
+}
+
+func (s *Server) revokeInvitation(ctx context.Context, in *invitationInput) (*reply[Revocation], error) {
+	guests, err := s.Invitations.Revoke(ctx, in.ID)
+	if err != nil {
+		return nil, err
+	}
+	s.changed(ctx, "/invitations/"+in.ID, "")
+	var done Revocation
+	for _, guest := range guests {
+		request, err := s.Queue.Find(ctx, queue.Ref{Text: guestRequestName, Owner: guest})
+		if errors.Is(err, queue.ErrNotFound) || err == nil && request.Ending() {
+			continue
+		}
+		if err == nil {
+			_, err = s.Queue.Release(ctx, request.ID, queue.ReleaseOptions{Reason: "its invitation was withdrawn", Force: true})
+		}
+		if err != nil {
+			return nil, err
+		}
+		done.Released++
+	}
+	return &reply[Revocation]{done}, nil
+}
+
+// openInvitation sends a browser on to the console, which takes the code out of
+// its address bar. A program that asks for JSON gets the token instead.
+func (s *Server) openInvitation(c *gin.Context) {
+	c.Header("Cache-Control", "no-store")
+	c.Header("Referrer-Policy", "no-referrer")
+	visit, err := s.Invitations.Open(c.Request.Context(), c.Param("code"), auth.SessionToken(c.Request))
+	accept := c.GetHeader("Accept")
+	switch refusal, refused := errors.AsType[*auth.Refusal](err); {
+	case refused && strings.Contains(accept, "text/html"):
+		c.String(refusal.Status, "Sorry, %s.\n", refusal.Message)
+	case err != nil:
+		s.fail(c, err)
+	case strings.Contains(accept, jsonType):
+		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.Expires))
+		c.JSON(http.StatusOK, Token{Token: visit.Token, Subject: visit.Guest.Subject, Expires: visit.Invitation.Expires})
+	default:
+		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.Expires))
+		c.Redirect(http.StatusSeeOther, "/")
+	}
+}

@@ -1,0 +1,121 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/keyring"
+)
+
+// maxCookie is what every browser keeps, less room for the cookie's attributes.
+const maxCookie = 3900
+
+// NewToken is the body of POST /tokens.
+type NewToken struct {
+	Subject     string   `json:"subject" doc:"The holder, and the owner of their requests."`
+	Roles       []string `json:"roles,omitempty"`
+	Groups      []string `json:"groups,omitempty"`
+	OwnerPrefix string   `json:"owner_prefix,omitempty" doc:"The holder may act for owners whose names begin with this."`
+	Templates   []string `json:"templates,omitempty" doc:"Patterns of the names that an author may push."`
+	MaxPriority int      `json:"max_priority,omitempty"`
+	Expires     string   `json:"expires" example:"24h"`
+}
+
+// Token is a token that was just issued. Usher keeps no copy.
+type Token struct {
+	Token   string    `json:"token"`
+	Subject string    `json:"subject"`
+	Expires time.Time `json:"expires"`
+}
+
+type rotation struct {
+	Revoke bool `query:"revoke" doc:"Replace all the keys, ending every token that they signed."`
+}
+
+func (s *Server) tokenRoutes() {
+	handle(s, Route{Method: http.MethodGet, Path: "/whoami", Access: AnyCaller,
+		ID: "get-caller", Summary: "Who the caller is and what they may do"}, s.whoami)
+	handle(s, Route{Method: http.MethodPost, Path: "/tokens", Access: Operator, Status: http.StatusCreated,
+		ID: "issue-token", Summary: "Issue a token"}, s.issueToken)
+	handle(s, Route{Method: http.MethodPost, Path: "/tokens/rotate", Access: Operator,
+		ID: "rotate-keys", Summary: "Turn the ring of signing keys"}, s.rotateKeys)
+	s.handleRaw(Route{Method: http.MethodPost, Path: "/session", Access: AnyCaller,
+		Summary: "Keep the bearer token in a browser's cookie"}, s.startSession)
+	s.handleRaw(Route{Method: http.MethodDelete, Path: "/session", Access: Public,
+		Summary: "Remove that cookie"}, s.endSession)
+}
+
+func (s *Server) whoami(ctx context.Context, _ *struct{}) (*reply[auth.Principal], error) {
+	caller := auth.From(ctx)
+	caller.MaxPriority = caller.PriorityCeiling()
+	return &reply[auth.Principal]{caller}, nil
+}
+
+func (s *Server) issueToken(ctx context.Context, in *struct{ Body NewToken }) (*reply[Token], error) {
+	if !s.Auth.On() {
+		// It would be honoured later, once authentication is turned on.
+		return nil, problem(http.StatusConflict, "this server has no authentication, so it issues no tokens; "+
+			"start it with --jwt-secret, --oidc-issuer or --require-token")
+	}
+	body := in.Body
+	lifetime, err := parseLifetime(body.Expires)
+	if err != nil {
+		return nil, err
+	}
+	grant := auth.Grant{Lifetime: lifetime, Principal: auth.Principal{
+		Subject: body.Subject, Roles: body.Roles, Groups: body.Groups,
+		OwnerPrefix: body.OwnerPrefix, Templates: body.Templates, MaxPriority: body.MaxPriority,
+	}}
+	if err := grant.Check(); err != nil {
+		return nil, problem(http.StatusUnprocessableEntity, "%v", err)
+	}
+	token, err := grant.SignWithRing(ctx, s.Ring)
+	return &reply[Token]{Token{Token: token, Subject: body.Subject, Expires: grant.Expires()}}, err
+}
+
+func parseLifetime(text string) (time.Duration, error) {
+	lifetime, err := time.ParseDuration(text)
+	if err != nil || lifetime <= 0 {
+		return 0, invalid("expires", "%q is not a duration such as 30m or 24h", text)
+	}
+	return lifetime, nil
+}
+
+func (s *Server) rotateKeys(ctx context.Context, in *rotation) (*reply[keyring.Positions], error) {
+	turn := s.Ring.Rotate
+	if in.Revoke {
+		turn = s.Ring.Revoke
+	}
+	positions, err := turn(ctx)
+	return &reply[keyring.Positions]{positions}, err
+}
+
+// startSession takes the token from the header only. No foreign page can set
+// that, so none can sign a browser in as someone else.
+func (s *Server) startSession(c *gin.Context) {
+	token, given := auth.Bearer(c.Request)
+	switch {
+	case !s.Auth.On():
+		c.Status(http.StatusNoContent)
+	case !given:
+		s.fail(c, problem(http.StatusBadRequest, "send the token to keep as Authorization: Bearer TOKEN"))
+	case len(token) > maxCookie:
+		s.fail(c, problem(http.StatusUnprocessableEntity, "the token has %d bytes, and a cookie holds %d; use one with fewer claims", len(token), maxCookie))
+	default:
+		http.SetCookie(c.Writer, auth.Session(c.Request, token, time.Time{}))
+		c.Status(http.StatusNoContent)
+	}
+}
+
+func (s *Server) endSession(c *gin.Context) {
+	if err := auth.CheckOrigin(c.Request); err != nil {
+		s.fail(c, err)
+		return
+	}
+	http.SetCookie(c.Writer, auth.EndSession(c.Request))
+	c.Status(http.StatusNoContent)
+}
