@@ -35,14 +35,19 @@ func (c *Client) refusalOr(ctx context.Context, err error, doing string, job *ap
 	case status == http.StatusBadRequest, status == http.StatusRequestEntityTooLarge,
 		status == http.StatusInternalServerError && refusalText.MatchString(text):
 		return failure.New(failure.InvalidJob, "Nomad refused the job: %s", oneLine(text))
-	case status == http.StatusForbidden && c.Ping(ctx) == nil:
-		// The token works, so it is this job that asks for too much.
+	case c.Forbidden(ctx, err):
 		return failure.New(failure.InvalidJob,
 			"Usher's Nomad token may not submit this job to namespace %q (%s); check its policy, also for the job's volumes",
 			c.namespaceOf(job), oneLine(text))
 	default:
 		return fmt.Errorf("%s: %w", doing, err)
 	}
+}
+
+// Forbidden reports whether err means that the token works but may not do
+// what was asked. A token that does not work at all is an outage.
+func (c *Client) Forbidden(ctx context.Context, err error) bool {
+	return permissionDenied(err) && c.Ping(ctx) == nil
 }
 
 // Validate asks whether Nomad would accept the job, and Usher could run it.

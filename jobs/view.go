@@ -131,7 +131,7 @@ type Snapshot struct {
 // Only a job that is not known to be live is looked up in Nomad, because it
 // may have been registered a moment ago.
 func (c *Client) Snapshot(ctx context.Context, namespace, id string) (Snapshot, error) {
-	snapshot, err := c.view.snapshot(id)
+	snapshot, err := c.Known(id)
 	if err != nil || snapshot.Live {
 		return snapshot, err
 	}
@@ -140,7 +140,9 @@ func (c *Client) Snapshot(ctx context.Context, namespace, id string) (Snapshot, 
 	return snapshot, err
 }
 
-func (v *view) snapshot(id string) (Snapshot, error) {
+// Known is Snapshot without the look-up: Live may be false of a new job.
+func (c *Client) Known(id string) (Snapshot, error) {
+	v := c.view
 	v.mu.RLock()
 	defer v.mu.RUnlock()
 	job := deref(v.jobs[id])

@@ -1,0 +1,149 @@
+package health
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	consul "github.com/hashicorp/consul/api"
+	"golang.org/x/time/rate"
+)
+
+const (
+	// A short wait bounds what an index that is too high can hide, and how
+	// long a frozen Consul goes unnoticed.
+	blockFor   = 5 * time.Second
+	retryPause = 500 * time.Millisecond
+	// Queries a second, when the replies bring news and when they do not.
+	queryRate, fruitlessRate, queryBurst = 50, 4, 10
+
+	servicePrefix = "_nomad-task-"
+	uuidLength    = 36
+	sidecarSuffix = "-sidecar-proxy"
+)
+
+var errNotSynced = errors.New("still connecting to Consul")
+
+// digest changes whenever any check does, whatever the reply's index says.
+type digest struct{ checks, indexes uint64 }
+
+func (w *Watcher) followConsul(ctx context.Context) {
+	all := rate.NewLimiter(queryRate, queryBurst)
+	fruitless := rate.NewLimiter(fruitlessRate, queryBurst)
+	var index uint64
+	var before digest
+	for all.Wait(ctx) == nil {
+		next, now, err := w.runOnce(ctx, index)
+		switch {
+		case err != nil:
+			sleep(ctx, retryPause)
+		case now == before:
+			_ = fruitless.Wait(ctx) // It fails only when ctx ends, as the loop then does.
+		}
+		if next < index {
+			next = 0 // Consul was restored or replaced: start again.
+		}
+		index, before = next, now
+	}
+}
+
+// runOnce waits for Consul's checks to pass the index, and takes them in.
+func (w *Watcher) runOnce(ctx context.Context, index uint64) (uint64, digest, error) {
+	queryCtx, cancel := context.WithTimeout(ctx, blockFor+callTimeout)
+	defer cancel()
+	q := &consul.QueryOptions{WaitIndex: index, WaitTime: blockFor}
+	listed, meta, err := w.consul.Health().State(consul.HealthAny, q.WithContext(queryCtx))
+	if err != nil {
+		if ctx.Err() == nil {
+			w.loseConsul(err)
+		}
+		return 0, digest{}, err
+	}
+	var sum digest
+	checks := map[string][]check{}
+	for _, c := range listed {
+		sum.checks++
+		sum.indexes += c.ModifyIndex
+		if alloc, ok := allocationOf(c.ServiceID); ok {
+			checks[alloc] = append(checks[alloc], check{
+				name: c.Name, status: c.Status, output: c.Output, node: c.Node,
+				extra: strings.HasSuffix(c.ServiceID, sidecarSuffix) || strings.HasPrefix(c.CheckID, consul.ServiceMaintPrefix),
+			})
+		}
+	}
+	w.takeChecks(checks)
+	return max(meta.LastIndex, 1), sum, nil
+}
+
+// allocationOf goes by a service's ID, since requests share service names.
+func allocationOf(serviceID string) (string, bool) {
+	rest, ok := strings.CutPrefix(serviceID, servicePrefix)
+	if !ok || len(rest) < uuidLength {
+		return "", false
+	}
+	return rest[:uuidLength], true
+}
+
+func (w *Watcher) loseConsul(err error) {
+	var due []func()
+	w.mu.Lock()
+	if w.stale == nil {
+		w.log.Warn("Consul is away", "error", err)
+		for _, watched := range w.subjects {
+			due = watched.appendWakers(due)
+		}
+	}
+	w.stale = fmt.Errorf("no contact with Consul: %w", err)
+	w.mu.Unlock()
+	wakeAll(due)
+}
+
+func (w *Watcher) takeChecks(checks map[string][]check) {
+	var due []func()
+	w.mu.Lock()
+	returned := w.stale != nil
+	if returned && w.checks != nil {
+		w.log.Info("Consul is back")
+		w.back = time.Now()
+	}
+	for _, watched := range w.subjects {
+		changed := returned
+		for id := range watched.allocs {
+			changed = changed || !slices.Equal(w.checks[id], checks[id])
+		}
+		if changed {
+			due = watched.appendWakers(due)
+		}
+	}
+	w.stale, w.checks = nil, checks
+	w.mu.Unlock()
+	wakeAll(due)
+}
+
+// readConsul finds an allocation's services among its node's, which works
+// whatever their names became when the node interpolated them.
+func (w *Watcher) readConsul(ctx context.Context, node, allocID string) ([]Address, error) {
+	q := &consul.QueryOptions{Filter: fmt.Sprintf("ID matches %q", "^"+servicePrefix+allocID)}
+	listed, _, err := w.consul.Catalog().Node(node, q.WithContext(ctx))
+	if err != nil {
+		return nil, fmt.Errorf("read the services of node %s from Consul: %w", node, err)
+	}
+	if listed == nil || listed.Node == nil {
+		return nil, nil
+	}
+	var found []Address
+	for id, service := range listed.Services {
+		if owner, _ := allocationOf(id); owner != allocID || strings.HasSuffix(id, sidecarSuffix) {
+			continue
+		}
+		address := Address{Name: service.Service, Host: service.Address, Port: service.Port, id: id}
+		if address.Host == "" {
+			address.Host = listed.Node.Address
+		}
+		found = append(found, address)
+	}
+	return found, nil
+}

@@ -1,0 +1,115 @@
+package health
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+)
+
+const (
+	pollers = 4
+	// Nothing announces a service without checks, or the result of one of
+	// Nomad's own, so they are read: often while someone is waiting, less so as
+	// the wait grows, and seldom once all is well.
+	eagerPoll, patientPoll = 25 * time.Millisecond, time.Second
+	pollShare              = 40 // of the time waited so far
+	checksPoll             = 2 * time.Second
+	servicesPoll           = 30 * time.Second
+	// An allocation that nobody watches is dropped after this.
+	unwatchedFor = 10 * time.Second
+)
+
+func (w *Watcher) poll(ctx context.Context) {
+	var reads sync.WaitGroup
+	defer reads.Wait()
+	turns := make(chan struct{}, pollers)
+	for sleep(ctx, eagerPoll) {
+		for _, s := range w.due(time.Now()) {
+			turns <- struct{}{}
+			reads.Go(func() {
+				defer func() { <-turns }()
+				w.pollOne(ctx, s)
+			})
+		}
+	}
+}
+
+func (w *Watcher) pollOne(ctx context.Context, s *subject) {
+	changed := w.refresh(ctx, s)
+	var due []func()
+	w.mu.Lock()
+	s.reading = false
+	if watched := w.subjects[s.target.Key]; watched != nil && changed {
+		due = watched.appendWakers(nil)
+	}
+	w.mu.Unlock()
+	wakeAll(due)
+}
+
+// due picks the subjects to read now, those that someone waits for first, and
+// drops the ones that nobody cares about any more.
+func (w *Watcher) due(now time.Time) []*subject {
+	const most = 16 * pollers
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	var due []*subject
+	for key, watched := range w.subjects {
+		for id, s := range watched.allocs {
+			if len(watched.wakers) == 0 && now.Sub(s.asked) > unwatchedFor {
+				delete(watched.allocs, id)
+			} else if !s.reading && w.needsRead(s, now) {
+				due = append(due, s)
+			}
+		}
+		if len(watched.wakers) == 0 && len(watched.allocs) == 0 {
+			delete(w.subjects, key)
+		}
+	}
+	slices.SortFunc(due, func(a, b *subject) int {
+		if a.passed.IsZero() != b.passed.IsZero() {
+			return a.passed.Compare(b.passed)
+		}
+		return a.read.Compare(b.read)
+	})
+	due = due[:min(len(due), most)]
+	for _, s := range due {
+		s.reading = true
+	}
+	return due
+}
+
+func (w *Watcher) needsRead(s *subject, now time.Time) bool {
+	if !s.target.inNomad() && w.stale != nil {
+		return false
+	}
+	return now.Sub(s.read) >= s.pollInterval(now)
+}
+
+func (s *subject) pollInterval(now time.Time) time.Duration {
+	eager := min(max(now.Sub(s.since)/pollShare, eagerPoll), patientPoll)
+	missing := len(s.addresses) < len(s.target.Services)
+	switch {
+	case s.err != nil:
+		return retryPause
+	case s.target.inNomad() && !s.checksPass:
+		return eager
+	case s.target.inNomad() && len(s.checks) > 0:
+		return checksPoll
+	case missing && s.target.allChecked():
+		return patientPoll // The blocking query will announce its checks.
+	case missing:
+		return eager
+	default:
+		return servicesPoll
+	}
+}
+
+func (t Target) allChecked() bool {
+	for _, service := range t.Services {
+		if len(service.Checks) == 0 {
+			return false
+		}
+	}
+	return true
+}

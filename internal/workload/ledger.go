@@ -1,0 +1,235 @@
+// Package workload runs the Nomad groups of an environment's stages: it builds
+// them up into jobs, judges their health, repairs them and removes them.
+//
+// As elsewhere, an error that is not a *failure.Failure means an outage.
+package workload
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/jobs"
+	"github.com/usherq/usher/stages"
+)
+
+// Ledger is the Nomad side of one environment, as plain data for the engine to
+// store. Its own methods do no I/O. It is not safe for concurrent use, except
+// by calls that only read it: Observe, Evidence, Logs and Drift.
+type Ledger struct {
+	Environment string `json:"environment"`
+	Template    string `json:"template"`
+	// Book holds every job that the environment has had, in order.
+	Book   []*Job            `json:"jobs,omitempty"`
+	Stages map[string]*Entry `json:"stages,omitempty"`
+}
+
+// Job is one Nomad job of an environment.
+type Job struct {
+	ID string `json:"id"`
+	// Frame is the job without its groups.
+	Frame *api.Job `json:"frame,omitempty"`
+	// Namespace is fixed by the first Sync, lest a change of the default lose the job.
+	Namespace string `json:"namespace,omitempty"`
+	// Groups gives the stage of every group that the job has ever had. A name
+	// is not used again, because Nomad would take a failed allocation of the
+	// old group for the new one's and wait out its reschedule delay.
+	Groups map[string]string `json:"groups"`
+	// Index is the job's index in Nomad, as last known.
+	Index uint64 `json:"index,omitempty"`
+	// Dirty means that Sync has something to tell Nomad.
+	Dirty bool `json:"dirty,omitempty"`
+	// Retired means that the job has emptied and must never run again.
+	Retired bool `json:"retired,omitempty"`
+	Purged  bool `json:"purged,omitempty"`
+	// Halted means that someone else stopped or purged the job.
+	Halted bool `json:"halted,omitempty"`
+	// Stuck means that Nomad refused a rewrite that only dropped groups.
+	Stuck bool `json:"stuck,omitempty"`
+}
+
+// Entry is one stage's part of a job.
+type Entry struct {
+	Job    string           `json:"job"`
+	Groups []*api.TaskGroup `json:"groups"`
+	// Since is the job's index when Nomad took these groups, and zero until then.
+	Since uint64 `json:"since,omitempty"`
+	// Updated means that the job may hold allocations of earlier versions, and
+	// UpdatedAt is when Nomad took this one.
+	Updated   bool      `json:"updated,omitempty"`
+	UpdatedAt time.Time `json:"updated_at,omitzero"`
+	// Refusal is why Nomad did not take the groups. Accepted, the version that
+	// it took before, stays in the job in their place.
+	Refusal  *failure.Failure `json:"refusal,omitempty"`
+	Accepted []*api.TaskGroup `json:"accepted,omitempty"`
+	// Replaced lists the allocations that Repair has dealt with.
+	Replaced []string `json:"replaced,omitempty"`
+	// Renewals counts, by group, the repairs made by changing its meta.
+	Renewals map[string]int `json:"renewals,omitempty"`
+}
+
+// NewLedger returns the ledger of an environment that has no job yet.
+func NewLedger(environment, template string) Ledger {
+	return Ledger{Environment: environment, Template: template}
+}
+
+// Put adds or replaces a stage's groups. Env goes into each task that does not
+// set the name itself. Putting the same again changes nothing.
+func (l *Ledger) Put(stage string, w stages.Workload, env map[string]string) error {
+	frame, groups, err := prepare(w, env)
+	if err != nil {
+		return inStage(err, stage)
+	}
+	if entry, job := l.find(stage); entry != nil && jobs.SameFrame(job.Frame, frame) {
+		if sameGroups(entry.Groups, groups) {
+			return nil
+		}
+		if !jobs.IsBatch(frame) && !job.Retired && job.hasRoomFor(groups, stage) {
+			entry.reopen()
+			entry.Groups = groups
+			job.take(stage, groups)
+			return nil
+		}
+	}
+	l.Remove(stage)
+	job := l.jobFor(frame, groups)
+	job.take(stage, groups)
+	if l.Stages == nil {
+		l.Stages = map[string]*Entry{}
+	}
+	l.Stages[stage] = &Entry{Job: job.ID, Groups: groups}
+	return nil
+}
+
+func prepare(w stages.Workload, env map[string]string) (*api.Job, []*api.TaskGroup, error) {
+	job, err := jobs.Decode(w.Job)
+	if err != nil {
+		return nil, nil, err
+	}
+	if err := jobs.Supported(job); err != nil {
+		return nil, nil, err
+	}
+	frame, groups := jobs.Split(job)
+	for _, group := range groups {
+		for _, task := range group.Tasks {
+			if len(env) > 0 {
+				own := task.Env
+				task.Env = maps.Clone(env)
+				maps.Copy(task.Env, own)
+			}
+		}
+	}
+	return frame, groups, nil
+}
+
+func sameGroups(a, b []*api.TaskGroup) bool {
+	// Both came from JSON, so both can go back.
+	left, _ := json.Marshal(a)
+	right, _ := json.Marshal(b)
+	return bytes.Equal(left, right)
+}
+
+// reopen readies the entry for a version that Nomad has yet to take.
+func (e *Entry) reopen() {
+	if e.Since != 0 {
+		e.Accepted = e.Groups
+	}
+	e.Since, e.Refusal, e.Updated = 0, nil, true
+}
+
+func (l *Ledger) jobFor(frame *api.Job, groups []*api.TaskGroup) *Job {
+	for _, job := range l.Book {
+		if !job.Retired && jobs.CanShare(job.Frame, frame) && job.hasRoomFor(groups, "") {
+			return job
+		}
+	}
+	job := &Job{ID: jobs.ID(l.Environment, len(l.Book)+1), Frame: frame, Groups: map[string]string{}}
+	if frame.Namespace != nil {
+		job.Namespace = *frame.Namespace
+	}
+	l.Book = append(l.Book, job)
+	return job
+}
+
+// hasRoomFor reports whether the groups' names are new to the job, or were
+// only ever those of the stage being updated.
+func (j *Job) hasRoomFor(groups []*api.TaskGroup, updating string) bool {
+	return !slices.ContainsFunc(groups, func(group *api.TaskGroup) bool {
+		owner, taken := j.Groups[*group.Name]
+		return taken && owner != updating
+	})
+}
+
+func (j *Job) take(stage string, groups []*api.TaskGroup) {
+	j.Dirty = true
+	for _, group := range groups {
+		j.Groups[*group.Name] = stage
+	}
+}
+
+// Remove drops a stage's groups. A later Put makes new allocations.
+func (l *Ledger) Remove(stage string) {
+	_, job := l.find(stage)
+	if job == nil {
+		return
+	}
+	delete(l.Stages, stage)
+	job.Dirty = true
+	job.Retired = job.Retired || len(l.groupsOf(job)) == 0
+}
+
+// Force makes the next Sync write a stage's groups again, undoing any drift.
+// Nomad replaces only the allocations that differ.
+func (l *Ledger) Force(stage string) {
+	if entry, job := l.find(stage); entry != nil && !job.Retired && !jobs.IsBatch(job.Frame) {
+		entry.reopen()
+		job.Dirty = true
+	}
+}
+
+// Has reports whether the stage has groups.
+func (l *Ledger) Has(stage string) bool { return l.Stages[stage] != nil }
+
+// Batch reports whether the stage's groups run to completion.
+func (l *Ledger) Batch(stage string) bool {
+	_, job := l.find(stage)
+	return job != nil && jobs.IsBatch(job.Frame)
+}
+
+// Jobs returns the IDs of the jobs that should be in Nomad.
+func (l *Ledger) Jobs() []string { return l.ids(false) }
+
+// Retired returns the IDs of the jobs that must never run again.
+func (l *Ledger) Retired() []string { return l.ids(true) }
+
+func (l *Ledger) ids(retired bool) []string {
+	var ids []string
+	for _, job := range l.Book {
+		if job.Retired == retired {
+			ids = append(ids, job.ID)
+		}
+	}
+	return ids
+}
+
+func (l *Ledger) find(stage string) (*Entry, *Job) {
+	entry := l.Stages[stage]
+	if entry == nil {
+		return nil, nil
+	}
+	return entry, l.Book[slices.IndexFunc(l.Book, func(job *Job) bool { return job.ID == entry.Job })]
+}
+
+func (l *Ledger) mustFind(stage string) (*Entry, *Job, error) {
+	entry, job := l.find(stage)
+	if entry == nil {
+		return nil, nil, fmt.Errorf("stage %q has no workload", stage)
+	}
+	return entry, job, nil
+}

@@ -1,0 +1,157 @@
+package workload
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/usherq/usher/jobs"
+	"github.com/usherq/usher/stages"
+)
+
+const (
+	evidenceLines   = 20
+	evidenceWidth   = 500
+	evidenceTimeout = 3 * time.Second
+	followInterval  = 250 * time.Millisecond
+)
+
+// LogOptions chooses what Logs reads.
+type LogOptions struct {
+	// Stage and Task, when set, leave out the others.
+	Stage, Task string
+	// Neither Stderr nor Stdout means both.
+	Stderr, Stdout bool
+	// Follow goes on until the context ends or every task has exited.
+	Follow bool
+	// Tail, when set, is how many of each stream's last lines to begin with.
+	Tail int
+}
+
+// Line is one line that a task wrote.
+type Line struct {
+	Stage  string `json:"stage"`
+	Task   string `json:"task"`
+	Stream string `json:"stream"`
+	Text   string `json:"text"`
+}
+
+// Logs emits what the environment's tasks have written. A follower also gets
+// the allocations that join the ledger's jobs later.
+func (r *Runner) Logs(ctx context.Context, l *Ledger, opts LogOptions, emit func(Line) error) error {
+	reading := &logReading{runner: r, ledger: l, opts: opts, emit: emit, readers: map[string]*jobs.LogReader{}, ended: map[string]bool{}}
+	for {
+		live, err := reading.runOnce(ctx)
+		if err != nil || !opts.Follow || !live {
+			return err
+		}
+		reading.opts.Tail = 0
+		select {
+		case <-time.After(followInterval):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+type logReading struct {
+	runner  *Runner
+	ledger  *Ledger
+	opts    LogOptions
+	emit    func(Line) error
+	readers map[string]*jobs.LogReader // by allocation
+	ended   map[string]bool
+}
+
+// runOnce reads what is new, and reports whether more may come.
+func (lr *logReading) runOnce(ctx context.Context) (live bool, err error) {
+	for _, job := range lr.ledger.Book {
+		if job.Purged {
+			continue
+		}
+		snapshot, err := lr.runner.jobs.Known(job.ID)
+		if err != nil {
+			return false, err
+		}
+		live = live || snapshot.Live && (!jobs.IsBatch(job.Frame) || len(snapshot.Allocations) == 0)
+		for _, alloc := range snapshot.Allocations {
+			stage := job.Groups[alloc.TaskGroup]
+			if lr.ended[alloc.ID] || isLoss(alloc) || lr.opts.Stage != "" && lr.opts.Stage != stage {
+				continue
+			}
+			if err := lr.read(ctx, stage, alloc); err != nil {
+				return false, err
+			}
+			live = live || !alloc.Exited()
+		}
+	}
+	return live, nil
+}
+
+func (lr *logReading) read(ctx context.Context, stage string, alloc *jobs.Allocation) error {
+	if lr.readers[alloc.ID] == nil {
+		opts := jobs.LogOptions{Task: lr.opts.Task, Tail: lr.opts.Tail}
+		if lr.opts.Stdout && !lr.opts.Stderr {
+			opts.Stream = "stdout"
+		} else if lr.opts.Stderr && !lr.opts.Stdout {
+			opts.Stream = "stderr"
+		}
+		lr.readers[alloc.ID] = lr.runner.jobs.Logs(alloc, opts)
+	}
+	lr.ended[alloc.ID] = alloc.Exited()
+	return lr.readers[alloc.ID].Read(ctx, alloc.Exited() || !lr.opts.Follow, func(line jobs.LogLine) error {
+		return lr.emit(Line{Stage: stage, Task: line.Task, Stream: line.Stream, Text: line.Text})
+	})
+}
+
+// Evidence returns the last lines that a stage wrote, from an allocation that
+// is not healthy if there is one. It returns nothing if they cannot be had.
+func (r *Runner) Evidence(ctx context.Context, l *Ledger, stage string) []string {
+	_, job := l.find(stage)
+	if job == nil {
+		return nil
+	}
+	snapshot, err := r.jobs.Known(job.ID)
+	if err != nil {
+		return nil
+	}
+	groups, err := r.survey(ctx, l, stage, snapshot)
+	if err != nil {
+		return nil
+	}
+	var instances []*instance
+	for _, g := range groups {
+		instances = append(instances, g.instances...)
+	}
+	if len(instances) == 0 {
+		return nil
+	}
+	worst := instances[max(slices.IndexFunc(instances, func(in *instance) bool { return in.state != stages.StageHealthy }), 0)]
+	return r.lastLines(ctx, worst.Allocation, worst.task)
+}
+
+// lastLines gives each stream an equal share, so that a chatty one cannot
+// crowd out the one with the cause.
+func (r *Runner) lastLines(ctx context.Context, alloc *jobs.Allocation, task string) []string {
+	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
+	defer cancel()
+	var streams [][]string
+	var current jobs.LogLine
+	// A failure is reported with whatever lines could be read.
+	_ = r.jobs.Logs(alloc, jobs.LogOptions{Task: task, Tail: evidenceLines}).Read(ctx, true, func(line jobs.LogLine) error {
+		if line.Task != current.Task || line.Stream != current.Stream {
+			streams, current = append(streams, nil), line
+		}
+		if text := []rune(line.Text); len(text) > evidenceWidth {
+			line.Text = string(text[:evidenceWidth]) + "…"
+		}
+		streams[len(streams)-1] = append(streams[len(streams)-1], line.Text)
+		return nil
+	})
+	var lines []string
+	for _, stream := range streams {
+		share := max(evidenceLines/len(streams), 3)
+		lines = append(lines, stream[max(len(stream)-share, 0):]...)
+	}
+	return lines
+}
