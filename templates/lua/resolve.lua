@@ -1,0 +1,32 @@
+-- Resolves a reference and, depth first, the imports of what it names, so that
+-- all the tags are read at one instant.
+--
+-- KEYS  1 the set of names, which only routes the call
+-- ARGV  1 the prefix of each template's index, 2 "name:revision-or-tag",
+--       3 the most references to follow
+-- Returns five values for each reference: the reference, its revision (0 if
+-- there is none), the digest of its files, 1 if it is retracted, and why.
+local found, seen, left = {}, {}, tonumber(ARGV[3])
+
+local function resolve(ref)
+  left = left - 1
+  local name, version = string.match(ref, '^([^:]*):(.*)$')
+  local index = ARGV[1] .. name
+  if not string.match(version, '^%d') then
+    version = redis.call('HGET', index, 'tag:' .. version) or '0'
+  end
+  local fields = redis.call('HMGET', index, 'revision:' .. version, 'retracted:' .. version)
+  local words = string.gmatch(fields[1] or '', '%S+')
+  for _, value in ipairs({ ref, fields[1] and version or '0', words() or '', fields[2] and '1' or '', fields[2] or '' }) do
+    found[#found + 1] = value
+  end
+  for import in words do
+    if not seen[import] and left > 0 then
+      seen[import] = true
+      resolve(import)
+    end
+  end
+end
+
+resolve(ARGV[2])
+return found

@@ -1,0 +1,66 @@
+package templates
+
+import (
+	"crypto/sha256"
+	"encoding/base32"
+	"encoding/json"
+	"slices"
+	"strings"
+)
+
+// shapeValues names the values that can change how much room a request needs,
+// where, or which of its stages run.
+type shapeValues struct {
+	inputs    []string
+	owner, id bool
+}
+
+// Shape is the same for two requests that need the same room, so that one
+// answer to "does it fit?" serves both. It is 12 characters from a-z and 0-9.
+func (t *Template) Shape(bound json.RawMessage, owner, id string) string {
+	key := append([]byte(t.Pins), 0)
+	if len(t.shape.inputs) > 0 {
+		fields := fieldsOf(bound)
+		for _, name := range t.shape.inputs {
+			key = append(append(key, fields[name]...), 0)
+		}
+	}
+	if t.shape.owner {
+		key = append(append(key, owner...), 0)
+	}
+	if t.shape.id {
+		key = append(key, id...)
+	}
+	sum := sha256.Sum256(key)
+	return strings.ToLower(base32.HexEncoding.EncodeToString(sum[:8])[:12])
+}
+
+// findShape counts every value, except those that a job uses only for content.
+// What another kind does with its config is unknown, so all of it counts.
+func (b *builder) findShape() {
+	for _, stage := range b.t.Stages {
+		stage.when.leaves(nil, func(_ []string, leaf *value) { b.addToShape(leaf) })
+		stage.config.leaves(nil, func(path []string, leaf *value) {
+			shapes := func(use variableUse) bool { return use.effect != onContent && use.overlaps(path[1:]) }
+			if stage.job == nil || path[0] != "vars" || slices.ContainsFunc(stage.job.uses, shapes) {
+				b.addToShape(leaf)
+			}
+		})
+	}
+	b.t.shape.inputs = distinct(b.t.shape.inputs)
+}
+
+func (b *builder) addToShape(leaf *value) {
+	shape := &b.t.shape
+	for _, traversal := range leaf.expr.Variables() {
+		switch path := pathOf(traversal); {
+		case path[0] == "input" && len(path) == 1:
+			shape.inputs = b.t.inputNames()
+		case path[0] == "input":
+			shape.inputs = append(shape.inputs, path[1])
+		case path[0] == "request":
+			shape.owner = shape.owner || len(path) == 1 || path[1] == "owner"
+			shape.id = shape.id || len(path) == 1 || path[1] == "id"
+		}
+	}
+}
