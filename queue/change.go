@@ -1,6 +1,10 @@
 package queue
 
-import "context"
+import (
+	"context"
+	"encoding/json"
+	"time"
+)
 
 // The states of a change.
 const (
@@ -41,7 +45,12 @@ type ChangeOptions struct {
 	IfChanges *int
 }
 
-var changeScript = newScript("change")
+const keepPlan = 24 * time.Hour
+
+var (
+	changeScript = newScript("change")
+	planScript   = newScript("plan")
+)
 
 // Change edits a waiting request in place, or queues a change for a live one in
 // place of any that is queued. It returns the request and the change's ID, or
@@ -51,4 +60,16 @@ func (q *Queue) Change(ctx context.Context, id string, options ChangeOptions) (R
 	arg := with(args{"id": id, "change": encode(change)}, "if_changes", options.IfChanges)
 	request, err := requestReply(q.run(ctx, changeScript, arg))
 	return request, change.ID, err
+}
+
+// SavePlan keeps the plan of a change for a day, and returns its ID.
+func (q *Queue) SavePlan(ctx context.Context, plan json.RawMessage) (string, error) {
+	id := newID()
+	return id, q.run(ctx, planScript, args{"id": id, "json": string(plan), "ttl": keepPlan.Milliseconds()}).Err()
+}
+
+// Plan returns what SavePlan was given.
+func (q *Queue) Plan(ctx context.Context, id string) (json.RawMessage, error) {
+	plan, err := q.run(ctx, planScript, args{"id": id}).Text()
+	return json.RawMessage(plan), err
 }

@@ -50,9 +50,10 @@ var (
 	roundScript  = newScript("round")
 )
 
-// Tell has a stage's module notified with an event of the given type.
+// Tell has a stage's module notified with an event of the given type. The
+// event's detail is unique, so that a module can tell one delivered twice.
 func (q *Queue) Tell(ctx context.Context, environment, stage, eventType string) error {
-	message := encode(Message{Type: eventType, Stage: stage})
+	message := encode(Message{Type: eventType, Stage: stage, Detail: newID()})
 	return q.run(ctx, signalScript, args{"environment": environment, "message": message}).Err()
 }
 

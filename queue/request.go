@@ -98,6 +98,8 @@ type StageStatus struct {
 	Failure *failure.Failure `json:"failure,omitempty"`
 	// Allocations lists the IDs of its Nomad allocations.
 	Allocations []string `json:"allocations,omitempty"`
+	// Logs holds the last lines of a batch stage that has finished.
+	Logs []string `json:"logs,omitempty"`
 }
 
 // Ended reports whether the request is released, completed or failed.

@@ -24,6 +24,8 @@ type Result struct {
 	// Outputs is what later stages can refer to. Usher itself sets "services"
 	// and "exit_codes" from the workload.
 	Outputs map[string]any `json:"outputs,omitempty"`
+	// Sensitive names outputs to mask, beside those that are described so.
+	Sensitive []string `json:"sensitive,omitempty"`
 	// State is kept for the next call. Nil keeps what is there.
 	State json.RawMessage `json:"state,omitempty"`
 	// Workload is run by Usher once the module is Done.

@@ -16,6 +16,9 @@ type Description struct {
 	// stages. Any other field may refer to any output.
 	Takes []Input  `json:"takes,omitempty"`
 	Gives []Output `json:"gives,omitempty"`
+	// Personal says that the kind must know who asked, so a warm pool leaves
+	// its stages until a request takes the environment.
+	Personal bool `json:"personal,omitempty"`
 }
 
 // Hint tells a form how to show one config field.

@@ -45,4 +45,5 @@ function key.dependencies(id) return prefix .. 'dependencies:' .. id end -- hash
 function key.environment(id) return prefix .. 'environment:' .. id end -- hash
 function key.inbox(id) return prefix .. 'inbox:' .. id end -- list of messages
 function key.pool(pool) return prefix .. 'pool:' .. pool end -- ready environments by age
+function key.plan(id) return prefix .. 'plan:' .. id end -- string that expires
 function key.role(role) return prefix .. 'role:' .. role end -- string: the holder's token
