@@ -21,9 +21,6 @@ type secretState struct {
 	Previous string `json:"previous"`
 	Current  string `json:"current"`
 	Next     string `json:"next"`
-	// Rotation identifies the last event that turned the values, so that one
-	// delivered twice turns them once.
-	Rotation string `json:"rotation,omitempty"`
 }
 
 // Describe implements stages.Module.
@@ -52,10 +49,7 @@ func (Secret) Notify(_ context.Context, call stages.Call, event stages.Event) (s
 	if err != nil {
 		return stages.Reaction{}, err
 	}
-	if event.Detail == "" || event.Detail != state.Rotation {
-		state = secretState{state.Current, state.Next, randomText(length), event.Detail}
-	}
-	kept, err := json.Marshal(state)
+	kept, err := json.Marshal(secretState{Previous: state.Current, Current: state.Next, Next: randomText(length)})
 	return stages.Reaction{State: kept, Apply: true}, err
 }
 

@@ -33,9 +33,7 @@ func TestASecretStaysUntilItIsRotatedAndThenMovesUpOne(t *testing.T) {
 		t.Errorf("the values changed unasked: %s", diff)
 	}
 
-	for range 2 {
-		notify(stages.Event{Type: stages.EventRotate, Detail: "delivered twice"})
-	}
+	notify(stages.Event{Type: stages.EventRotate})
 	second := apply()
 	if second["previous"] != first["current"] || second["current"] != first["next"] || second["next"] == first["next"] {
 		t.Errorf("one rotation led from %v to %v", first, second)
