@@ -31,7 +31,9 @@ func commands(a *app) []section {
 			auditCommand(a),
 		}},
 		{"Running Usher", []*cobra.Command{
+			doctorCommand(a),
 			versionCommand(a),
+			guestbookCommand(a),
 		}},
 	}
 }

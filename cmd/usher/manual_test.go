@@ -34,7 +34,9 @@ func TestManualIsCurrent(t *testing.T) {
 	writeFlags(&page, root.PersistentFlags())
 	page.WriteString("| Command | |\n|---|---|\n")
 	for _, command := range root.Commands() {
-		fmt.Fprintf(&page, "| [`%s`](#usher-%[1]s) | %s |\n", command.Name(), command.Short)
+		if !command.Hidden {
+			fmt.Fprintf(&page, "| [`%s`](#usher-%[1]s) | %s |\n", command.Name(), command.Short)
+		}
 	}
 	page.WriteString("\n")
 	for _, command := range root.Commands() {

@@ -18,6 +18,7 @@ import (
 
 	"github.com/usherq/usher/internal/audit"
 	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/doctor"
 	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/registry"
@@ -31,6 +32,8 @@ type Options struct {
 	Version string
 	// Dependencies are the servers that /readyz reports on.
 	Dependencies []Dependency
+	// Doctor names the servers that /doctor examines.
+	Doctor doctor.Options
 	// Metrics is served at /metrics, with the API's own figures added.
 	Metrics *prometheus.Registry
 	// Fallback answers the paths that no route has.
@@ -79,6 +82,7 @@ func New(options Options) *Server {
 
 	s.registryRoutes()
 	s.statusRoutes()
+	s.doctorRoutes()
 	s.moduleRoutes()
 	s.tokenRoutes()
 	s.invitationRoutes()
