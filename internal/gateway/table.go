@@ -11,7 +11,7 @@ import (
 // is read after each reconnect, and on a timer.
 func (g *Gateway) follow(ctx context.Context) {
 	subscription := g.store.client.Subscribe(ctx, g.store.keys.changes)
-	defer context.AfterFunc(ctx, func() { _ = subscription.Close() })()
+	context.AfterFunc(ctx, func() { _ = subscription.Close() })
 	for message := range subscription.ChannelWithSubscriptions() {
 		if changed, ok := message.(*redis.Message); ok {
 			g.report(ctx, g.sync(ctx, changed.Payload))
