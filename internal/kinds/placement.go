@@ -17,6 +17,9 @@ import (
 // recheckEvery is how often a stage with requirements looks at its nodes.
 const recheckEvery = 3 * time.Second
 
+// anyNode is a requirement that every node meets.
+const anyNode = "nomad/status"
+
 // placement is the nodes that were chosen for a stage, kept as its State. A job
 // is rewritten only when this changes, and Nomad restarts the tasks of a group
 // whose affinities change, so it does not simply follow the registry.
@@ -98,7 +101,12 @@ func (p *placement) review(ctx context.Context, r requirements, call stages.Call
 	if err != nil {
 		return "", err
 	}
-	running := slices.Compact(slices.Sorted(slices.Values(call.Nodes)))
+	// What was on a node that is down must be placed again, and is no mismatch.
+	up, err := r.nodes.Recent(ctx, anyNode)
+	if err != nil {
+		return "", fmt.Errorf("find the nodes that are up: %w", err)
+	}
+	running := among(up, slices.Sorted(slices.Values(call.Nodes)))
 	if f := m.failure(); f != nil && len(running) == 0 {
 		return "", f
 	}

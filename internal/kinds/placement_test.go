@@ -44,6 +44,12 @@ func (s *placedStage) has(node string, paths ...string) {
 	}
 }
 
+func (s *placedStage) down(node string) {
+	if err := s.store.Mirror(s.t.Context(), registry.Subject{Key: node}, []string{"nomad"}, []registry.Fact{{Path: "nomad/status/down"}}); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 func (s *placedStage) apply(runningOn ...string) stages.Result {
 	s.t.Helper()
 	config, _ := json.Marshal(s.config)
@@ -116,9 +122,7 @@ func TestOnlyNodesThatAreUpMeetARequirement(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if err := s.store.Mirror(t.Context(), registry.Subject{Key: "b"}, []string{"nomad"}, []registry.Fact{{Path: "nomad/status/down"}}); err != nil {
-		t.Fatal(err)
-	}
+	s.down("b")
 	s.expectFailure(failure.Pending, "no node meets")
 }
 
@@ -168,9 +172,9 @@ func TestAStageThatLostOneOfItsNodesMayUseNewOnes(t *testing.T) {
 	s.has("b", "x")
 	s.expect(nil, "a,b", "")
 	s.expect([]string{"a", "b"}, "a,b", "")
-	s.has("b")
+	s.down("b")
 	s.has("c", "x")
-	s.expect(onA, "a,c", "")
+	s.expect([]string{"a", "b"}, "a,c", "")
 }
 
 func TestABatchJobIsNeverRewrittenByTheRegistry(t *testing.T) {
