@@ -1,0 +1,172 @@
+package admit
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	lru "github.com/hashicorp/golang-lru/v2"
+
+	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/stages"
+	"github.com/usherq/usher/templates"
+)
+
+const (
+	mostSizes = 4096
+	// One template cannot use all the slots, so a module that hangs slows only
+	// the templates that use it.
+	mostSizing, mostSizingPerTemplate = 32, 4
+
+	sizingTimeout = 30 * time.Second
+	// sizingAwaited is how long a shape that is being sized is not passed.
+	sizingAwaited = time.Second
+	// A size is worked out again, in the background, when it is this old.
+	sizeLasts, refusalLasts = 30 * time.Second, time.Second
+)
+
+// sizer works out the sizes of shapes away from the cycle, and caches them.
+type sizer struct {
+	measure func(context.Context, queue.Request) size
+	done    func()
+	workers sync.WaitGroup
+
+	mu      sync.Mutex
+	entries *lru.Cache[string, *sizeEntry]
+	running map[string]int // by template
+	total   int
+}
+
+type sizeEntry struct {
+	size size
+	// subject identifies the request that was sized.
+	subject         string
+	asked, measured time.Time
+	running         bool
+}
+
+func newSizer(measure func(context.Context, queue.Request) size, done func()) (*sizer, error) {
+	entries, err := lru.New[string, *sizeEntry](mostSizes)
+	return &sizer{measure: measure, done: done, entries: entries, running: map[string]int{}}, err
+}
+
+// of answers at once with what is known, and has the rest worked out.
+func (s *sizer) of(ctx context.Context, head queue.Head) size {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entry(head)
+	answer, lasts := e.size, sizeLasts
+	if answer.failure != nil || answer.outage != "" {
+		lasts = refusalLasts
+	}
+	// A refusal or a task may turn on inputs that have no bearing on the shape.
+	if personal := answer.failure != nil || len(answer.tasks) > 0; personal && e.subject != subjectOf(head) {
+		answer = size{}
+	}
+	if !answer.known || time.Since(e.measured) > lasts {
+		s.start(ctx, e, head)
+	}
+	answer.awaited = e.measured.IsZero() && time.Since(e.asked) < sizingAwaited
+	return answer
+}
+
+// roughly is like of, but takes any request's size for that of its shape.
+func (s *sizer) roughly(ctx context.Context, head queue.Head) size {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e := s.entry(head)
+	if !e.size.known {
+		s.start(ctx, e, head)
+	}
+	return e.size
+}
+
+func (s *sizer) entry(head queue.Head) *sizeEntry {
+	key := head.Pins + "\n" + head.Shape
+	if head.Approved {
+		key += "!"
+	}
+	e, ok := s.entries.Get(key)
+	if !ok {
+		e = &sizeEntry{asked: time.Now()}
+		s.entries.Add(key, e)
+	}
+	return e
+}
+
+func subjectOf(head queue.Head) string { return head.ID + "\n" + head.Inputs }
+
+// start does nothing if no slot is free: the cycle asks again when one is.
+func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
+	if e.running || s.total >= mostSizing || s.running[head.Template] >= mostSizingPerTemplate {
+		return
+	}
+	e.running = true
+	s.total++
+	s.running[head.Template]++
+	s.workers.Go(func() {
+		defer s.done()
+		limited, cancel := context.WithTimeout(ctx, sizingTimeout)
+		defer cancel()
+		measured := s.measure(limited, head.Request)
+		if head.Approved {
+			measured.tasks = nil
+		}
+
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if ctx.Err() == nil {
+			e.size, e.subject, e.measured = measured, subjectOf(head), time.Now()
+		}
+		e.running = false
+		s.total--
+		if s.running[head.Template]--; s.running[head.Template] == 0 {
+			delete(s.running, head.Template)
+		}
+	})
+}
+
+func (s *sizer) forget() { s.entries.Purge() }
+func (s *sizer) wait()   { s.workers.Wait() }
+
+// measure sizes one request, or with no ID and owner, a pool's member.
+func (a *Admitter) measure(ctx context.Context, r queue.Request) size {
+	template, err := a.templates.Pinned(ctx, r.Pins)
+	if broken := (*templates.Error)(nil); errors.As(err, &broken) || errors.Is(err, templates.ErrNotFound) {
+		return size{known: true, failure: failure.New(failure.InvalidConfig, "its template cannot be loaded: %v", err)}
+	} else if err != nil {
+		return size{known: true, outage: err.Error()}
+	}
+	planned, err := a.planner.Size(ctx, template,
+		templates.Scope{Inputs: r.RawInputs(), RequestID: r.ID, Owner: r.Owner},
+		stages.Request{ID: r.ID, Owner: r.Owner, Name: r.Name, Template: r.Template, Revision: r.Revision, Labels: r.Labels})
+	if err != nil && !errors.As(err, &planned.Failure) {
+		return size{known: true, outage: err.Error()}
+	}
+	return size{
+		known: true, template: template, needs: footprintOf(template.Stages, planned.Stages), tasks: tasksOf(template, planned.Tasks),
+		failure: planned.Failure, placeTimeout: planned.PlaceTimeout, rules: template.OnFailure,
+	}
+}
+
+// tasksOf words the tasks exactly as the engine will, so that it finds them decided.
+func tasksOf(template *templates.Template, byStage map[string][]stages.Task) []queue.Task {
+	handled := map[string]bool{}
+	for _, stage := range template.Stages {
+		for _, name := range stage.OnFailureOf {
+			handled[name] = true
+		}
+	}
+	var tasks []queue.Task
+	for _, stage := range template.Stages {
+		for _, task := range byStage[stage.Name] {
+			tasks = append(tasks, queue.Task{
+				Stage: stage.Name, Action: string(stages.Create), Key: task.Key, Title: task.Title, Groups: task.Groups,
+				Fields: task.Fields, TimeoutMS: time.Duration(task.Timeout).Milliseconds(), Optional: handled[stage.Name],
+			})
+		}
+	}
+	return tasks
+}
