@@ -67,6 +67,14 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Request, bool, error)
 	return request, asInt(reply[0]) == 1, err
 }
 
+var earlierScript = newScript("earlier")
+
+// Earlier returns the request that Submit would take a submission to be a
+// repeat of, or ErrNotFound. It reads only the owner, the key and the digest.
+func (q *Queue) Earlier(ctx context.Context, s Submission) (Request, error) {
+	return requestReply(q.run(ctx, earlierScript, args{"owner": s.Owner, "idempotency_key": s.IdempotencyKey, "digest": s.Digest}))
+}
+
 func (s Submission) stored() (storedSubmission, error) {
 	stored := storedSubmission{
 		Spec: s.Spec, ID: newID(), Owner: s.Owner, Priority: s.Priority, Name: s.Name,

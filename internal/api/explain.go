@@ -14,6 +14,9 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/webhook"
+	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/templates"
 )
 
 const (
@@ -21,6 +24,7 @@ const (
 	// statusCallerLeft is nginx's status for a call that its client gave up.
 	statusCallerLeft = 499
 	outageRetry      = 2 * time.Second
+	limitRetry       = 10 * time.Second
 )
 
 // statuses gives the answer to each error of another package whose own text is
@@ -29,6 +33,18 @@ var statuses = []struct {
 	err    error
 	status int
 }{
+	{queue.ErrNotFound, http.StatusNotFound},
+	{queue.ErrInvalid, http.StatusUnprocessableEntity},
+	{queue.ErrConflict, http.StatusConflict},
+	{queue.ErrNameTaken, http.StatusConflict},
+	{queue.ErrEnded, http.StatusConflict},
+	{queue.ErrStale, http.StatusConflict},
+	{webhook.ErrNotFound, http.StatusNotFound},
+	{webhook.ErrSecret, http.StatusUnprocessableEntity},
+	{templates.ErrInvalid, http.StatusUnprocessableEntity},
+	{templates.ErrNotFound, http.StatusNotFound},
+	{templates.ErrRetracted, http.StatusConflict},
+	{templates.ErrConflict, http.StatusPreconditionFailed},
 	{registry.ErrQuota, http.StatusConflict},
 }
 
@@ -57,10 +73,36 @@ func problemFor(err error) *Problem {
 	if refusal, ok := errors.AsType[*registry.InvalidError](err); ok {
 		return invalid(refusal.Field, "%v", refusal)
 	}
+	if errors.Is(err, queue.ErrLimit) {
+		return problem(http.StatusTooManyRequests, "%v; try again when some have started", err).retryAfter(limitRetry)
+	}
+	if refusal, ok := errors.AsType[*templates.InputError](err); ok {
+		p := invalid("template", "%v", refusal)
+		if refusal.Field != "" {
+			p.Errors[0].Field = "inputs." + refusal.Field
+		}
+		p.Detail = refusal.Message // it names the field already
+		return p
+	}
+	if refusal, ok := errors.AsType[*templates.Error](err); ok {
+		causes := make([]Cause, len(refusal.Problems))
+		for i, p := range refusal.Problems {
+			causes[i] = Cause{File: p.File, Line: p.Line, Message: p.Message}
+		}
+		return caused(http.StatusUnprocessableEntity, causes...)
+	}
 	if refusal, ok := errors.AsType[*failure.Failure](err); ok {
 		return problem(http.StatusUnprocessableEntity, "%v", refusal)
 	}
 	return outage(err)
+}
+
+// inField says which field the queue's refusal of a value is about.
+func inField(field string, err error) error {
+	if errors.Is(err, queue.ErrInvalid) {
+		return invalid(field, "%v", err)
+	}
+	return err
 }
 
 // outage words an error that is no fault of the caller's. It names no address.
@@ -73,7 +115,7 @@ func outage(err error) *Problem {
 		return unavailable("Nomad, Consul or a module cannot be reached; /readyz says more. Try again shortly")
 	case redis.IsOOMError(err):
 		return unavailable("Redis is out of memory; try again later, or ask the operator to raise its maxmemory")
-	case redisAway(err):
+	case errors.Is(err, queue.ErrUnavailable) || redisAway(err):
 		return unavailable("Redis is not available; try again shortly")
 	}
 	return problem(http.StatusInternalServerError, internalError)

@@ -22,7 +22,9 @@ import (
 	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/webhook"
 	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/templates"
 )
 
 // Options holds what the routes work with. Every route is declared whatever is
@@ -40,8 +42,10 @@ type Options struct {
 	Fallback http.Handler
 	Registry *registry.Store
 	// Kinds is the catalog behind /modules.
-	Kinds *kinds.Catalog
-	Queue *queue.Queue
+	Kinds     *kinds.Catalog
+	Queue     *queue.Queue
+	Webhooks  *webhook.Hooks
+	Templates *templates.Store
 
 	// Auth says who is calling; without it, authentication is off.
 	Auth        *auth.Authenticator
@@ -80,6 +84,11 @@ func New(options Options) *Server {
 	s.router = s.newRouter()
 	s.huma = huma.NewAPI(describe(cmp.Or(s.Version, "dev")), adapter{s})
 
+	s.jobRoutes()
+	s.eventRoutes()
+	s.queueRoutes()
+	s.settingRoutes()
+	s.webhookRoutes()
 	s.registryRoutes()
 	s.statusRoutes()
 	s.doctorRoutes()

@@ -1,0 +1,210 @@
+package api
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"regexp"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/templates"
+)
+
+// Labels are copied into every event, so they are kept small.
+const (
+	maxLabels     = 32
+	maxLabelName  = 63
+	maxLabelValue = 255
+	maxOwner      = 255
+)
+
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._:@/-]{0,127}$`)
+
+// Submission is the body of POST /job.
+type Submission struct {
+	Template  string                     `json:"template" minLength:"1" maxLength:"300" doc:"name, name:revision or name:tag." example:"guestbook"`
+	Inputs    map[string]json.RawMessage `json:"inputs,omitempty"`
+	Owner     string                     `json:"owner,omitempty" doc:"By default, the caller."`
+	Priority  Scalar                     `json:"priority,omitempty" doc:"From 1 to 100, higher first. By default, 50."`
+	Name      string                     `json:"name,omitempty" doc:"Unique among the owner's live requests; works wherever an ID does."`
+	Labels    map[string]string          `json:"labels,omitempty"`
+	TTL       Scalar                     `json:"ttl,omitempty" doc:"How long it lives once claimed, such as 2h."`
+	MaxWait   Scalar                     `json:"max_wait,omitempty" doc:"It fails if it has not started after this long."`
+	NotBefore time.Time                  `json:"not_before,omitzero" doc:"It does not start before this."`
+}
+
+type submitInput struct {
+	Patience
+	Reveal         bool   `query:"reveal" doc:"Show sensitive values. For the owner only."`
+	IdempotencyKey string `header:"Idempotency-Key" maxLength:"255" doc:"A repeat with the same key and body gives the same request."`
+	Body           Submission
+}
+
+type accepted struct {
+	Location string `header:"Location"`
+	Body     Request
+}
+
+func (s *Server) submit(ctx context.Context, in *submitInput) (*accepted, error) {
+	wait, err := in.patience()
+	if err != nil {
+		return nil, err
+	}
+	submission, err := checkSubmission(ctx, &in.Body)
+	if err == nil && in.Reveal {
+		err = checkReveal(ctx, submission.Owner)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if in.IdempotencyKey != "" {
+		submission.IdempotencyKey, submission.Digest = in.IdempotencyKey, digestOf(&in.Body)
+	}
+	r, err := s.enqueue(ctx, &in.Body, submission)
+	if err != nil {
+		return nil, err
+	}
+	r = s.await(ctx, r, wait, settled)
+	out := &accepted{Location: "/job/" + r.ID, Body: s.view(ctx, &r)}
+	if in.Reveal {
+		out.Body.reveal(&r)
+	}
+	return out, nil
+}
+
+// enqueue calls nothing but Redis: twice, and once more under a rate limit.
+func (s *Server) enqueue(ctx context.Context, body *Submission, submission queue.Submission) (queue.Request, error) {
+	ref, err := allowedTemplate(ctx, body.Template)
+	if err != nil {
+		return queue.Request{}, err
+	}
+	template, err := s.resolve(ctx, ref)
+	if err == nil {
+		submission.Spec, err = specOf(template, body.Inputs, submission.Owner, "")
+	}
+	if err == nil {
+		err = checkTTL(template, submission.TTL)
+	}
+	if err == nil {
+		err = s.clearSubmission(ctx, &submission)
+	}
+	if err != nil {
+		return s.earlierOr(ctx, submission, err)
+	}
+	r, _, err := s.Queue.Submit(ctx, submission)
+	return r, err
+}
+
+// earlierOr finds the request that a repeat is a repeat of. It was accepted,
+// even if its template has since changed so that it would not be now.
+func (s *Server) earlierOr(ctx context.Context, submission queue.Submission, refusal error) (queue.Request, error) {
+	if submission.IdempotencyKey == "" || problemFor(refusal).Status >= http.StatusInternalServerError {
+		return queue.Request{}, refusal
+	}
+	r, err := s.Queue.Earlier(ctx, submission)
+	if errors.Is(err, queue.ErrNotFound) {
+		err = refusal
+	}
+	return r, err
+}
+
+// resolve loads the template that a body names. A wrong name is a mistake in a
+// field, and not the 404 that it is in a path.
+func (s *Server) resolve(ctx context.Context, ref string) (*templates.Template, error) {
+	template, err := s.Templates.Resolve(ctx, ref)
+	if err == nil {
+		return template, nil
+	}
+	if p := problemFor(err); p.Status < http.StatusInternalServerError {
+		return nil, invalid("template", "%s", p.Detail)
+	}
+	return nil, err
+}
+
+// specOf checks inputs against a template. The ID is empty for a new request.
+func specOf(template *templates.Template, inputs map[string]json.RawMessage, owner, id string) (queue.Spec, error) {
+	bound, err := template.Bind(inputs)
+	if err != nil {
+		return queue.Spec{}, err
+	}
+	return queue.Spec{
+		Template: template.Name, Revision: template.Revision, Pins: template.Pins,
+		Inputs: string(bound), Shape: template.Shape(bound, owner, id),
+	}, nil
+}
+
+func checkTTL(template *templates.Template, ttl time.Duration) error {
+	if longest := template.Lease.Max; longest > 0 && ttl > longest {
+		return invalid("ttl", "%s is longer than the %s that template %q allows", ttl, longest, template.Name)
+	}
+	return nil
+}
+
+// checkSubmission checks all that does not depend on the template.
+func checkSubmission(ctx context.Context, body *Submission) (s queue.Submission, err error) {
+	s = queue.Submission{Name: body.Name, Labels: body.Labels, NotBefore: body.NotBefore}
+	if s.Owner, err = ownerFor(ctx, body.Owner); err != nil {
+		return s, err
+	}
+	if len(s.Owner) > maxOwner || strings.ContainsFunc(s.Owner, unicode.IsControl) {
+		return s, invalid("owner", "expected at most %d bytes, with no control characters", maxOwner)
+	}
+	if err := templates.CheckText("owner", s.Owner); err != nil {
+		return s, invalid("owner", "%s", strings.TrimPrefix(err.Error(), "owner "))
+	}
+	if s.Name != "" && !namePattern.MatchString(s.Name) {
+		return s, invalid("name", "expected at most 128 letters, digits and . _ - : @ /, starting with a letter or digit")
+	}
+	if s.Priority, err = priorityFor(auth.From(ctx), body.Priority); err != nil {
+		return s, err
+	}
+	if s.TTL, err = parseDuration("ttl", body.TTL); err != nil {
+		return s, err
+	}
+	if s.MaxWait, err = parseDuration("max_wait", body.MaxWait); err != nil {
+		return s, err
+	}
+	return s, checkLabels(body.Labels)
+}
+
+func priorityFor(caller auth.Principal, given Scalar) (int, error) {
+	ceiling := caller.PriorityCeiling()
+	if given == "" {
+		return max(1, min(queue.DefaultPriority, ceiling)), nil
+	}
+	priority, err := parsePriority(given)
+	if err == nil && priority > ceiling {
+		err = caused(http.StatusForbidden, Cause{Field: "priority", Message: fmt.Sprintf("your token allows at most %d", ceiling)})
+	}
+	return priority, err
+}
+
+func checkLabels(labels map[string]string) error {
+	if len(labels) > maxLabels {
+		return invalid("labels", "a request may have at most %d", maxLabels)
+	}
+	for name, value := range labels {
+		if name == "" || len(name) > maxLabelName || strings.Contains(name, "=") {
+			return invalid("labels", "a label's name has 1 to %d bytes and no =, which %.70q breaks", maxLabelName, name)
+		}
+		if len(value) > maxLabelValue {
+			return invalid("labels."+name, "expected at most %d bytes", maxLabelValue)
+		}
+	}
+	return nil
+}
+
+// digestOf is the same for bodies that differ only in spacing and field order.
+func digestOf(body *Submission) string {
+	encoded, _ := json.Marshal(body) // all of it came from JSON
+	sum := sha256.Sum256(encoded)
+	return base64.RawStdEncoding.EncodeToString(sum[:12])
+}
