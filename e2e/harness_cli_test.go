@@ -94,3 +94,11 @@ func writeFiles(t testing.TB, files map[string]string) string {
 	}
 	return dir
 }
+
+// openGate lets the tasks go on that were given this path as -gate or -stop-gate.
+func openGate(t testing.TB, path string) {
+	t.Helper()
+	if err := os.WriteFile(path, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
