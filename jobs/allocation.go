@@ -14,9 +14,17 @@ import (
 // callers, who must not change it.
 type Allocation struct {
 	api.AllocationListStub
+	// AllocatedResources replaces the stub's, which drops the lifecycles.
+	AllocatedResources *Allocated
 	// RunningSince is when this client learnt that the tasks' present run had
 	// begun, by its own clock.
 	RunningSince time.Time `json:"-"`
+}
+
+// Allocated is what an allocation's tasks were given, and when each runs.
+type Allocated struct {
+	api.AllocatedResources
+	TaskLifecycles map[string]*api.TaskLifecycle
 }
 
 // Exited reports whether none of the allocation's tasks runs or will run.

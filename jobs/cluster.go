@@ -61,10 +61,12 @@ func holdingOf(alloc *Allocation) Holding {
 		h.Ports = append(h.Ports, port.Value)
 	}
 	slices.Sort(h.Ports)
-	for _, task := range resources.Tasks {
-		h.CPU += int(task.Cpu.CpuShares)
+	var shares taskShares
+	for name, task := range resources.Tasks {
+		share := shares.of(resources.TaskLifecycles[name])
+		share.cpu += int(task.Cpu.CpuShares)
+		share.memoryMB += int(task.Memory.MemoryMB)
 		h.Cores += len(task.Cpu.ReservedCores)
-		h.MemoryMB += int(task.Memory.MemoryMB)
 		for _, device := range task.Devices {
 			if h.Devices == nil {
 				h.Devices = map[string]int{}
@@ -72,5 +74,6 @@ func holdingOf(alloc *Allocation) Holding {
 			h.Devices[device.Vendor+"/"+device.Type+"/"+device.Name] += len(device.DeviceIDs)
 		}
 	}
+	h.CPU, h.MemoryMB = shares.total()
 	return h
 }

@@ -169,37 +169,46 @@ func (s *taskShare) add(r *api.Resources, cpu, memoryMB int) {
 	s.memoryMB += cmp.Or(givenOr(r.MemoryMB, 0), memoryMB)
 }
 
-// addAmounts counts tasks as Nomad's scheduler does: those that run before,
-// with and after the main tasks take turns in one share, and sidecars that
-// start first come on top. Cores are not shared.
+// taskShares counts a group's tasks as Nomad's scheduler does: those that run
+// before, with and after the main tasks take turns in one share, and sidecars
+// that start first come on top.
+type taskShares struct{ sidecars, before, main, after taskShare }
+
+func (s *taskShares) of(life *api.TaskLifecycle) *taskShare {
+	switch {
+	case life == nil:
+	case life.Hook == api.TaskLifecycleHookPrestart && life.Sidecar:
+		return &s.sidecars
+	case life.Hook == api.TaskLifecycleHookPrestart:
+		return &s.before
+	case life.Hook == api.TaskLifecycleHookPoststop:
+		return &s.after
+	}
+	return &s.main
+}
+
+func (s *taskShares) total() (cpu, memoryMB int) {
+	return s.sidecars.cpu + max(s.before.cpu, s.main.cpu, s.after.cpu),
+		s.sidecars.memoryMB + max(s.before.memoryMB, s.main.memoryMB, s.after.memoryMB)
+}
+
 func (d *Demand) addAmounts(group *api.TaskGroup) {
-	var sidecars, before, main, after taskShare
+	var shares taskShares
 	for _, task := range group.Tasks {
 		if task == nil {
 			continue
 		}
-		share := &main
-		switch life := task.Lifecycle; {
-		case life == nil:
-		case life.Hook == api.TaskLifecycleHookPrestart && life.Sidecar:
-			share = &sidecars
-		case life.Hook == api.TaskLifecycleHookPrestart:
-			share = &before
-		case life.Hook == api.TaskLifecycleHookPoststop:
-			share = &after
-		}
-		share.add(task.Resources, assumedCPU, assumedMemoryMB)
+		shares.of(task.Lifecycle).add(task.Resources, assumedCPU, assumedMemoryMB)
 		if task.Resources != nil {
 			d.Cores += givenOr(task.Resources.Cores, 0)
 		}
 	}
 	for _, service := range group.Services {
 		if resources, ok := connectProxy(service); ok {
-			sidecars.add(resources, assumedProxyCPU, assumedProxyMB)
+			shares.sidecars.add(resources, assumedProxyCPU, assumedProxyMB)
 		}
 	}
-	d.CPU = sidecars.cpu + max(before.cpu, main.cpu, after.cpu)
-	d.MemoryMB = sidecars.memoryMB + max(before.memoryMB, main.memoryMB, after.memoryMB)
+	d.CPU, d.MemoryMB = shares.total()
 }
 
 // connectProxy reports whether Nomad adds a proxy task for the service, and
