@@ -66,7 +66,7 @@ func (b *builder) blocks() {
 // hasSettings reports whether the template block holds anything worth importing.
 func (d *document) hasSettings() bool {
 	b := d.find("template", "")
-	return b != nil && len(b.body.without("description", "import").keys) > 0
+	return b != nil && len(b.body.without("description").keys) > 0
 }
 
 func (b *builder) settings(body *value) {

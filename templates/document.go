@@ -151,6 +151,9 @@ func (p *documentParser) addBlock(doc *document, syntax *hclsyntax.Block) {
 			}
 		}
 	}
+	if b.keyword == "template" {
+		b.body = b.body.without("import") // an importer does not inherit the list itself
+	}
 	if first := doc.find(b.keyword, b.name); first != nil {
 		p.add(syntax.TypeRange, "%s is already defined on line %d", header(b.keyword, b.name), first.body.at.Start.Line)
 	}

@@ -1,11 +1,13 @@
 package templates
 
 import (
+	"bytes"
+	"cmp"
 	"embed"
 	"io/fs"
 )
 
-//go:embed examples
+//go:embed examples starter
 var examples embed.FS
 
 // Examples returns the templates that ship with Usher, in order of name.
@@ -21,4 +23,13 @@ func Examples() []Source {
 		}
 	}
 	return sources
+}
+
+// Starter returns a small template to start from, under a valid form of the name.
+func Starter(name string) Source {
+	folder, _ := fs.Sub(examples, "starter")
+	source, _ := readFolder(folder)
+	source.Name = cmp.Or(slug(name), "starter")
+	source.Files[mainFile] = bytes.ReplaceAll(source.Files[mainFile], []byte("NAME"), []byte(source.Name))
+	return source
 }

@@ -3,8 +3,8 @@ package templates
 import "testing"
 
 func TestEveryExampleLoadsAndEvaluates(t *testing.T) {
-	sources := Examples()
-	if len(sources) == 0 {
+	sources := append(Examples(), Starter("My Shop"))
+	if len(sources) < 2 {
 		t.Fatal("no example is embedded")
 	}
 	for _, source := range sources {

@@ -43,7 +43,7 @@ func (s *Store) Tag(ctx context.Context, ref, tag string, options TagOptions) (E
 	return decodeEntry(reply)
 }
 
-// Untag removes a tag. One that another template imports is ErrConflict.
+// Untag removes a tag. One that another template imports is ErrInvalid.
 func (s *Store) Untag(ctx context.Context, name, tag string, options TagOptions) (Entry, error) {
 	if err := checkTag(tag); err != nil {
 		return Entry{}, err
@@ -55,7 +55,7 @@ func (s *Store) Untag(ctx context.Context, name, tag string, options TagOptions)
 	}
 	for _, importer := range importers {
 		if importer.Import == ref.String() {
-			return Entry{}, refuse(ErrConflict, "%s:%d imports %s; change that first", importer.Name, importer.Revision, ref)
+			return Entry{}, refuse(ErrInvalid, "%s:%d imports %s; change that first", importer.Name, importer.Revision, ref)
 		}
 	}
 	entry := Entry{Action: ActionUntag, Tag: tag, Author: options.Author, Message: options.Message}

@@ -19,6 +19,7 @@ func commands(a *app) []section {
 	return []section{
 		{"Requests", []*cobra.Command{}},
 		{"Templates and modules", []*cobra.Command{
+			templateCommand(a),
 			moduleCommand(a),
 		}},
 		{"Operating", []*cobra.Command{

@@ -21,6 +21,7 @@ import (
 	"github.com/usherq/usher/internal/doctor"
 	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/webhook"
 	"github.com/usherq/usher/queue"
@@ -32,6 +33,8 @@ import (
 type Options struct {
 	Logger  *slog.Logger
 	Version string
+	// Planner checks and renders templates.
+	Planner *plan.Planner
 	// Dependencies are the servers that /readyz reports on.
 	Dependencies []Dependency
 	// Doctor names the servers that /doctor examines.
@@ -92,6 +95,7 @@ func New(options Options) *Server {
 	s.registryRoutes()
 	s.statusRoutes()
 	s.doctorRoutes()
+	s.templateRoutes()
 	s.moduleRoutes()
 	s.tokenRoutes()
 	s.invitationRoutes()
