@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"os/signal"
 	"syscall"
 	"time"
@@ -31,19 +32,17 @@ func init() {
 func keep(command []string) int {
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 	adoptOrphans()
-	server, err := os.StartProcess(command[0], command, &os.ProcAttr{
-		Files: []*os.File{nil, os.Stderr, os.Stderr},
-		Sys:   &syscall.SysProcAttr{Setpgid: true},
-	})
-	if err != nil {
+	server := exec.Command(command[0], command[1:]...)
+	server.Stdout, server.Stderr, server.SysProcAttr = os.Stderr, os.Stderr, &syscall.SysProcAttr{Setpgid: true}
+	if err := server.Start(); err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		return 1
 	}
-	fmt.Println(server.Pid)
+	fmt.Println(server.Process.Pid)
 
 	childless := make(chan struct{})
 	go func() {
-		reap(server.Pid)
+		reap(server.Process.Pid)
 		close(childless)
 	}()
 	go func() {
