@@ -102,7 +102,7 @@ func (t Task) lastSetback() int {
 				return j
 			}
 			return i
-		case event.Type == eventStarted:
+		case event.Type == eventStarted, event.Type == eventDriver && !t.Failed:
 			return -1
 		}
 	}

@@ -76,7 +76,9 @@ func inherit[T any, P mergeable[T]](fromJob, own P) P {
 		return own
 	}
 	merged := P(fromJob.Copy())
-	merged.Merge(own)
+	if own != nil {
+		merged.Merge(own)
+	}
 	return merged
 }
 

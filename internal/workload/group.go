@@ -90,7 +90,8 @@ func (r *Runner) sortOut(ctx context.Context, l *Ledger, stage string, g *group,
 		if !current {
 			if !lost && !alloc.Exited() {
 				g.earlier++
-				g.earlierRunning = g.earlierRunning || alloc.ClientStatus == api.AllocClientStatusRunning
+				g.earlierRunning = g.earlierRunning || alloc.ClientStatus == api.AllocClientStatusRunning ||
+					r.examine(ctx, l.Environment, job, g.spec, alloc).state == stages.StageHealthy
 			}
 			return nil
 		}

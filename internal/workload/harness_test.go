@@ -123,22 +123,14 @@ func (e *environment) put(stage string, body ...string) {
 	must(e.t, e.ledger.Put(stage, workloadOf(e.t, job), nil))
 }
 
-func workloadOf(t interface{ Fatal(...any) }, job *api.Job) stages.Workload {
+func workloadOf(t *testing.T, job *api.Job) stages.Workload {
 	data, err := json.Marshal(job)
-	if err != nil {
-		t.Fatal(err)
-	}
+	must(t, err)
 	return stages.Workload{Job: data}
 }
 
 // stored returns the ledger as another replica would load it.
-func (e *environment) stored() *Ledger {
-	data, err := json.Marshal(e.ledger)
-	must(e.t, err)
-	var loaded Ledger
-	must(e.t, json.Unmarshal(data, &loaded))
-	return &loaded
-}
+func (e *environment) stored() *Ledger { return throughJSON(e.t, e.ledger) }
 
 func (e *environment) trySync() error {
 	for {

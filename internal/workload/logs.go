@@ -13,7 +13,9 @@ const (
 	evidenceLines   = 20
 	evidenceWidth   = 500
 	evidenceTimeout = 3 * time.Second
-	followInterval  = 250 * time.Millisecond
+	// Nomad buffers a task's output, so its last words trail its exit.
+	logFlush       = 300 * time.Millisecond
+	followInterval = 250 * time.Millisecond
 )
 
 // LogOptions chooses what Logs reads.
@@ -135,6 +137,10 @@ func (r *Runner) Evidence(ctx context.Context, l *Ledger, stage string) []string
 func (r *Runner) lastLines(ctx context.Context, alloc *jobs.Allocation, task string) []string {
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
+	if events := deref(alloc.TaskStates[task]).Events; len(events) > 0 {
+		flushed := time.Unix(0, events[len(events)-1].Time).Add(logFlush)
+		time.Sleep(min(time.Until(flushed), logFlush))
+	}
 	var streams [][]string
 	var current jobs.LogLine
 	// A failure is reported with whatever lines could be read.

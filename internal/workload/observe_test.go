@@ -16,7 +16,9 @@ const httpPort = "network {\nport \"http\" {}\n}"
 
 func TestEveryWayOfDeclaringAServiceGivesItsAddress(t *testing.T) {
 	const check = "check {\ntype = \"tcp\"\ninterval = \"1s\"\ntimeout = \"1s\"\n}"
-	service := func(lines ...string) string { return "service {\nport = \"http\"\n" + strings.Join(lines, "\n") + "\n}" }
+	service := func(lines ...string) string {
+		return "service {\nport = \"http\"\n" + strings.Join(lines, "\n") + "\n}"
+	}
 	for name, c := range map[string]struct{ group, task, wantName string }{
 		"no service":             {group: httpPort},
 		"unnamed, in the group":  {group: httpPort + "\n" + service(check), wantName: "JOB-g"},
