@@ -13,6 +13,7 @@ func TestRequestLivesAndLeavesNothingBehind(t *testing.T) {
 	f.ok(f.Set(f.ctx, "keep_ended", "", "1h"))
 	id, lease := f.start(Submission{Name: "pr-1", IdempotencyKey: "k", Labels: map[string]string{"a": "b"}})
 	f.commit(lease, Progress{State: Pending, Pending: failure.NoRoom, Reason: "full", Jobs: []string{"usher-1"}})
+	f.commit(lease, Progress{State: Starting, Jobs: []string{"usher-1"}})
 	f.commit(lease, Progress{State: Claimed, Outputs: map[string]any{"url": "u"}, Jobs: []string{"usher-1"}, Idle: time.Hour, Max: time.Hour})
 	f.equal(f.get(id).Outputs, map[string]any{"url": "u"})
 	f.equal(f.release(id).State, Stopping)

@@ -25,6 +25,7 @@ type Work struct {
 	Tasks  []Task
 	// Inbox holds the oldest unread messages.
 	Inbox []Message
+	Round int
 
 	id, secret string
 	version    int64
@@ -89,7 +90,7 @@ func (q *Queue) Inspect(ctx context.Context, environment string) (Work, error) {
 	}
 	e := asRecord(reply[0])
 	work := Work{
-		Spec: readSpec(e), Stopping: e.has("stop"), Record: e.raw("record"), Needs: e.raw("needs"),
+		Spec: readSpec(e), Stopping: e.has("stop"), Record: e.raw("record"), Needs: e.raw("needs"), Round: e.int("round"),
 		id: environment, secret: e.text("secret"), version: e.int64("version"),
 	}
 	if view := asRecord(reply[1]); view.has("id") {

@@ -78,7 +78,7 @@ func StageMachine() Machine {
 		edge("finish", StageDone, StageApplying, StageHealthy),
 		edge("degrade", StageDegraded, StageDone),
 		edge("recover", StageDone, StageDegraded),
-		edge("fail", StageFailed, append([]State{StageWaiting, StageSkipped, StageStopped, StageDone, StageDegraded}, underWay...)...),
+		edge("fail", StageFailed, append([]State{StageDone, StageDegraded, StageStopping}, underWay...)...),
 		edge("stop", StageStopping, begun...),
 		edge("remove", StageStopped, StageStopping),
 	}}

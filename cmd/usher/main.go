@@ -32,6 +32,7 @@ func commands(a *app) []section {
 			auditCommand(a),
 		}},
 		{"Running Usher", []*cobra.Command{
+			serveCommand(a),
 			doctorCommand(a),
 			versionCommand(a),
 			guestbookCommand(a),

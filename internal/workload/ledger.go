@@ -233,3 +233,11 @@ func (l *Ledger) mustFind(stage string) (*Entry, *Job, error) {
 	}
 	return entry, job, nil
 }
+
+// Dirty reports whether Sync has anything to tell Nomad.
+func (l *Ledger) Dirty() bool {
+	return slices.ContainsFunc(l.Book, func(job *Job) bool { return job.Dirty })
+}
+
+// Written reports whether Nomad has taken the stage's groups as they are now.
+func (l *Ledger) Written(stage string) bool { return l.Has(stage) && l.Stages[stage].Since != 0 }

@@ -73,10 +73,7 @@ local function commit_request()
   if r.state == 'stopping' then return save(r, { waits_for = arg.reason or false }) end
   save(r, { reason = arg.reason or false, stage = arg.stage or false })
   if arg.state == r.state then return end
-  if arg.state == 'claimed' then
-    if r.state == 'pending' then move(r, 'starting') end
-    return claim(r, e)
-  end
+  if arg.state == 'claimed' then return claim(r, e) end
   move(r, arg.state, { stage = arg.stage, reason = arg.pending, detail = arg.reason })
   wake('list')
 end

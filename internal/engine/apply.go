@@ -1,0 +1,229 @@
+package engine
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"reflect"
+	"slices"
+	"time"
+
+	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/plan"
+	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/stages"
+	"github.com/usherq/usher/templates"
+)
+
+const (
+	// applyTimeout bounds a module's work on a stage that sets no timeout.
+	applyTimeout = 30 * time.Minute
+	// A module that is still working is called again after pollInterval, or
+	// when it asks to be, but no sooner than shortestPoll.
+	pollInterval = time.Second
+	shortestPoll = 50 * time.Millisecond
+)
+
+// The outputs that come from a stage's workload, which no module can set.
+const (
+	servicesOutput  = "services"
+	exitCodesOutput = "exit_codes"
+)
+
+// begin starts to apply a config.
+func (w *worker) begin(def *templates.Stage, s *stage, want templates.Instance) {
+	drifted := w.Change.singlesOut(s)
+	w.Change.dealtWith(s)
+	if s.State != stages.StageFailed {
+		s.Tries = 0
+	}
+	w.fire(s, "apply")
+	s.Kind, s.Config, s.Masked, s.Began = def.Kind, string(want.Config), string(want.Masked), w.Clock
+	s.Failure, s.Handled, s.Planned, s.Tasks = nil, false, false, nil
+
+	switch {
+	case drifted:
+		w.Ledger.Force(s.Name)
+	case s.ran() && (s.Config == s.Previous || w.Change.undoing()):
+		w.Ledger.Remove(s.Name) // what a batch has done is neither done again nor undone
+		w.fire(s, "finish")
+	case s.Config == s.Previous && !s.Touched && s.Run == nil:
+		w.fire(s, "finish") // the module never heard of any other
+	}
+}
+
+// apply takes a stage through its plan, the tasks that this demands, and the
+// module's own work.
+func (w *worker) apply(def *templates.Stage, s *stage) {
+	if !s.Planned {
+		ask(w, s, s.action(), stages.Module.Plan, func(planned stages.Plan, d stages.Description) { w.takePlan(def, s, planned, d) })
+	} else if decided, rejection := w.decided(s); rejection != nil {
+		w.conclusive(def, s, *rejection)
+		return
+	} else if decided {
+		s.Begun, s.Touched = true, true
+		w.callApply(def, s)
+	} else {
+		return // a task has a deadline of its own
+	}
+
+	if limit := cmp.Or(def.Timeout, applyTimeout); w.due(s.Began + limit) {
+		w.conclusive(def, s, *failure.New(failure.StageTimeout, "not done after %s%s", limit, aside(s.Reason)))
+	}
+}
+
+func (w *worker) takePlan(def *templates.Stage, s *stage, planned stages.Plan, description stages.Description) {
+	switch {
+	case w.work.Request == nil && (description.Personal || len(planned.Tasks) > 0):
+		s.deferred = true
+	case planned.Failure != nil:
+		s.notBefore = w.Clock + pollInterval
+		w.fail(def, s, *planned.Failure)
+	case planned.Replace && s.Previous != "" && (s.Config != s.Previous || s.Touched):
+		w.stop(s)
+	default:
+		w.demand(s, s.action(), plan.Tasks(def, templates.Instance{Secrets: w.Secrets}, planned))
+	}
+}
+
+// refresh applies a stage that is done again, when its module has asked for that.
+func (w *worker) refresh(def *templates.Stage, s *stage) {
+	if s.in(stages.StageDone, stages.StageDegraded) && !s.Unwanted && !s.batch() && (s.Refresh || s.Again > 0 && w.due(s.refreshAt)) {
+		w.callApply(def, s)
+	}
+}
+
+func (w *worker) callApply(def *templates.Stage, s *stage) {
+	ask(w, s, s.action(), stages.Module.Apply, func(result stages.Result, description stages.Description) {
+		w.takeResult(def, s, result, description)
+	})
+}
+
+func (w *worker) takeResult(def *templates.Stage, s *stage, result stages.Result, description stages.Description) {
+	w.takeRemarks(s, result)
+	if result.Status != stages.Done {
+		w.reopen(s)
+		s.notBefore = w.Clock + pollAfter(result)
+	}
+	switch result.Status {
+	case stages.Done:
+		w.takeDone(def, s, result, description)
+	case stages.Working:
+		s.Pending, s.Reason = nil, w.Secrets.mask(result.Reason)
+	default:
+		w.fail(def, s, failureOf(result))
+	}
+}
+
+// takeRemarks keeps what any result may carry.
+func (w *worker) takeRemarks(s *stage, result stages.Result) {
+	if result.State != nil {
+		s.Kept = result.State
+	}
+	if result.Notice != "" {
+		w.emit(queue.EventNotice, queue.EventData{Stage: s.Name, Detail: w.Secrets.mask(result.Notice)})
+	}
+}
+
+func pollAfter(result stages.Result) time.Duration {
+	return max(cmp.Or(time.Duration(result.Again), pollInterval), shortestPoll)
+}
+
+func failureOf(result stages.Result) failure.Failure {
+	if result.Failure != nil {
+		return *result.Failure
+	}
+	return *failure.New(failure.InvalidConfig, "the module answered %q and gave no failure%s", result.Status, aside(result.Reason))
+}
+
+// reopen puts a stage back to applying when a refresh turns out to need work.
+func (w *worker) reopen(s *stage) {
+	if s.State != stages.StageApplying {
+		w.fire(s, "apply")
+		s.Began, s.Planned, s.Tasks, s.Touched = w.Clock, true, nil, true
+	}
+}
+
+func (w *worker) takeDone(def *templates.Stage, s *stage, result stages.Result, description stages.Description) {
+	s.Refresh, s.Again = false, 0
+	if result.Again > 0 {
+		s.Again, s.refreshAt = pollAfter(result), w.Clock+pollAfter(result)
+	}
+	err := w.takeOutputs(s, result, description)
+	if err == nil && result.Workload != nil {
+		err = w.submit(s, *result.Workload)
+	}
+	if err != nil {
+		f, ok := asFailure(err)
+		if !ok {
+			f = *failure.New(failure.InvalidConfig, "%v", err)
+		}
+		w.reopen(s)
+		w.conclusive(def, s, f)
+		return
+	}
+	if result.Workload == nil && s.State == stages.StageApplying {
+		w.Ledger.Remove(s.Name)
+		s.Run = nil
+		w.finishStage(s)
+	}
+}
+
+func (w *worker) takeOutputs(s *stage, result stages.Result, description stages.Description) error {
+	outputs := map[string]any{}
+	if err := convert(result.Outputs, &outputs); err != nil {
+		return err
+	}
+	sensitive := slices.Clone(result.Sensitive)
+	for _, output := range description.Gives {
+		if output.Sensitive {
+			sensitive = append(sensitive, output.Name)
+		}
+	}
+	delete(outputs, servicesOutput)
+	delete(outputs, exitCodesOutput)
+	for _, name := range slices.Sorted(maps.Keys(outputs)) {
+		if slices.Contains(sensitive, name) {
+			w.Secrets.add(slices.Sorted(slices.Values(texts(outputs[name])))...)
+		} else if w.Secrets.within(outputs[name]) {
+			sensitive = append(sensitive, name)
+		}
+	}
+	for _, name := range []string{servicesOutput, exitCodesOutput} {
+		if value, ok := s.Outputs[name]; ok && result.Workload != nil {
+			outputs[name] = value
+		}
+	}
+	s.Sensitive = sensitive
+	w.setOutputs(s, outputs)
+	return nil
+}
+
+func (w *worker) setOutputs(s *stage, outputs map[string]any) {
+	if s.Previous != "" && len(outputs)+len(s.Outputs) > 0 && !reflect.DeepEqual(outputs, s.Outputs) {
+		w.tellNeighbours(s, stages.EventChanged, "")
+	}
+	s.Outputs = outputs
+}
+
+// convert copies a value through JSON, so that it is as it will be when stored.
+func convert(from, into any) error {
+	text, err := json.Marshal(from)
+	if err != nil || string(text) == "null" {
+		return err
+	}
+	return decode(text, into)
+}
+
+func (w *worker) finishStage(s *stage) {
+	w.fire(s, "finish")
+	s.Previous, s.Touched, s.Tries, s.Tasks = s.Config, false, 0, nil
+}
+
+// aside puts a reason, if there is one, after a message.
+func aside(reason string) string {
+	if reason == "" {
+		return ""
+	}
+	return ": " + reason
+}

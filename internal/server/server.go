@@ -1,0 +1,120 @@
+// Package server joins Usher's parts into one replica, and runs it.
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"sync"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/doctor"
+	"github.com/usherq/usher/internal/redisconn"
+	"github.com/usherq/usher/queue"
+)
+
+// shutdownTimeout is how long calls in flight get to finish.
+const shutdownTimeout = 5 * time.Second
+
+// Server is one replica. It keeps nothing that another would need.
+type Server struct {
+	options  Options
+	log      *slog.Logger
+	prefix   string
+	redis    redis.UniversalClient
+	listener net.Listener
+
+	parts
+	// services run from the start of Run until its end.
+	services []func(context.Context)
+}
+
+// New listens, and makes every part. It needs no other server to be up.
+func New(ctx context.Context, options Options) (_ *Server, err error) {
+	s := &Server{options: options, log: options.Logger}
+	if s.prefix, err = Prefix(options.Installation); err != nil {
+		return nil, err
+	}
+	redisconn.LogTo(s.log)
+	if s.redis, err = redisconn.Open(options.Redis); err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			s.close()
+		}
+	}()
+	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", options.Listen); err != nil {
+		return nil, fmt.Errorf("listen on %s: %w; choose another address with --listen", options.Listen, err)
+	}
+	for _, wire := range []func(context.Context) error{s.wireStores, s.wireCluster, s.wireKinds, s.wireEngine, s.wireAPI} {
+		if err := wire(ctx); err != nil {
+			return nil, err
+		}
+	}
+	return s, nil
+}
+
+// URL is where the API listens.
+func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
+
+// Run serves until ctx ends, then hands its work over and lets calls finish.
+func (s *Server) Run(ctx context.Context) error {
+	defer s.close()
+	if err := s.queue.Ping(ctx); errors.Is(err, queue.ErrFormat) {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var services sync.WaitGroup
+	defer services.Wait()
+	defer cancel()
+	for _, service := range s.services {
+		services.Go(func() { service(ctx) })
+	}
+	services.Go(func() { s.examineRedis(ctx) })
+
+	handler := api.New(s.api)
+	web := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
+	}
+	web.RegisterOnShutdown(handler.Drain)
+	failed := make(chan error, 1)
+	go func() { failed <- web.Serve(s.listener) }()
+	s.log.Info("serving", "url", s.URL(), "installation", s.options.Installation, "redis", redisconn.Redact(s.options.Redis), "version", s.options.Version)
+
+	select {
+	case err := <-failed:
+		return fmt.Errorf("serve the API: %w", err)
+	case <-ctx.Done():
+	}
+	s.log.Info("handing over")
+	parting, stop := context.WithTimeout(context.WithoutCancel(ctx), shutdownTimeout)
+	defer stop()
+	if web.Shutdown(parting) != nil {
+		return web.Close()
+	}
+	return nil
+}
+
+// examineRedis warns of settings under which Redis can lose what it acknowledged.
+func (s *Server) examineRedis(ctx context.Context) {
+	for _, finding := range doctor.ExamineRedis(ctx, s.api.Doctor) {
+		if finding.Level != doctor.OK && ctx.Err() == nil {
+			s.log.Warn(finding.Detail, "check", finding.Check, "advice", finding.Advice)
+		}
+	}
+}
+
+func (s *Server) close() {
+	if s.listener != nil {
+		_ = s.listener.Close() // Serve may have closed it already
+	}
+	_ = s.redis.Close()
+}
