@@ -21,6 +21,7 @@ import (
 	"github.com/usherq/usher/internal/doctor"
 	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/manticore"
 	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/webhook"
@@ -57,6 +58,8 @@ type Options struct {
 	// Without a Limiter there is no rate limit, and without Audit no record.
 	Limiter *auth.Limiter
 	Audit   *audit.Log
+	// Manticore turns on the routes of Manticore's protocol.
+	Manticore *manticore.Service
 }
 
 // Server is the API as an [http.Handler].
@@ -100,6 +103,7 @@ func New(options Options) *Server {
 	s.tokenRoutes()
 	s.invitationRoutes()
 	s.auditRoutes()
+	s.manticoreRoutes()
 	return s
 }
 
