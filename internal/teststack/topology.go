@@ -12,6 +12,8 @@ import (
 	"github.com/usherq/usher/internal/devstack"
 )
 
+const clusterSlots = 16384
+
 // RedisGroup is a real Sentinel or Cluster deployment.
 type RedisGroup struct {
 	URL     string // as internal/redisconn takes it
@@ -53,7 +55,7 @@ func Sentinel(t testing.TB) *RedisGroup {
 // Cluster starts three primaries, each with a replica.
 func Cluster(t testing.TB) *RedisGroup {
 	t.Helper()
-	const shards, slots = 3, 16384
+	const shards = 3
 	g := &RedisGroup{t: t}
 	var addrs []string
 	for range 2 * shards {
@@ -62,7 +64,7 @@ func Cluster(t testing.TB) *RedisGroup {
 	for i, client := range g.clients {
 		if i < shards {
 			g.must(client.Do(t.Context(), "cluster", "set-config-epoch", i+1))
-			g.must(client.ClusterAddSlotsRange(t.Context(), i*slots/shards, (i+1)*slots/shards-1))
+			g.must(client.ClusterAddSlotsRange(t.Context(), i*clusterSlots/shards, (i+1)*clusterSlots/shards-1))
 		}
 		for _, earlier := range addrs[:i] {
 			addr, _ := net.ResolveTCPAddr("tcp", earlier)
