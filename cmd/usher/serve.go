@@ -27,6 +27,7 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.DurationVar(&f.Lease, "takeover", 4*time.Second, "how long a dead replica keeps its work")
 	flags.DurationVar(&f.SweepEvery, "sweep-every", 10*time.Second, "the time between looks for jobs that should not be running")
 	flags.StringSliceVar(&f.HTTPAllow, "http-allow", nil, "the `hosts` that stages of the kind http may call")
+	registerAccess(flags, &f.Access)
 	flags.StringVar(&f.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 }
 

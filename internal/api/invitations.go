@@ -61,6 +61,9 @@ func (s *Server) createInvitation(ctx context.Context, in *struct{ Body NewInvit
 	if err != nil {
 		return nil, err
 	}
+	if _, err := s.resolve(ctx, in.Body.Template); err != nil {
+		return nil, err
+	}
 	invitation, code, err := s.Invitations.Create(ctx, auth.Invite{
 		Template: in.Body.Template, Seats: in.Body.Seats, By: auth.From(ctx).Subject, Lifetime: lifetime,
 	})

@@ -99,7 +99,10 @@ func (s *Server) enqueue(ctx context.Context, body *Submission, submission queue
 	if err != nil {
 		return s.earlierOr(ctx, submission, err)
 	}
-	r, _, err := s.Queue.Submit(ctx, submission)
+	r, made, err := s.Queue.Submit(ctx, submission)
+	if made {
+		s.changed(ctx, "/job/"+r.ID, "template="+r.Pins+" owner="+r.Owner)
+	}
 	return r, err
 }
 

@@ -85,18 +85,23 @@ func (l *Log) Record(ctx context.Context, entry Entry) {
 	}
 }
 
-// Run writes batches until the context ends, and then what is left.
+// Run writes batches until the context ends.
 func (l *Log) Run(ctx context.Context) {
 	ticker := time.NewTicker(flushEvery)
 	defer ticker.Stop()
-	for ctx.Err() == nil {
+	for {
 		select {
 		case <-ticker.C:
+			_ = l.runOnce(ctx) // the entries are kept for the next turn
 		case <-ctx.Done():
+			return
 		}
-		_ = l.runOnce(ctx) // the entries are kept for the next turn
 	}
-	if l.runOnce(ctx) != nil {
+}
+
+// Close writes what is left, to the logger if Redis does not take it.
+func (l *Log) Close() {
+	if l.runOnce(context.Background()) != nil {
 		for _, entry := range l.take() {
 			l.print(entry)
 		}

@@ -1,7 +1,6 @@
 package audit
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -86,9 +85,7 @@ func TestShutdownWritesWhatIsLeftAndLongTextIsCut(t *testing.T) {
 	client := teststack.Redis(t)
 	log := New(client, prefix, Options{})
 	log.Record(t.Context(), Entry{Target: strings.Repeat("x", 1<<20), Routine: true})
-	ended, cancel := context.WithCancel(t.Context())
-	cancel()
-	log.Run(ended)
+	log.Close()
 	if got := targets(t, New(client, prefix, Options{}), Query{}); len(got) != 1 || len(got[0]) > 2*maxText {
 		t.Errorf("another replica reads %d entries, want one short one", len(got))
 	}

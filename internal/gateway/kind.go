@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/stages"
@@ -17,6 +18,9 @@ const NoPort = "no_port"
 
 // maxBusyPorts bounds how many ports held by other programs one Apply tries.
 const maxBusyPorts = 64
+
+// troubled is the stage's state between its service's failure and its recovery.
+const troubled = `{"troubled":true}`
 
 //go:embed route.json
 var description []byte
@@ -112,6 +116,9 @@ func (k kind) Apply(ctx context.Context, call stages.Call) (stages.Result, error
 		}
 	}
 	result := stages.Result{Status: stages.Done}
+	if string(call.State) == troubled {
+		result.Again = stages.Duration(time.Second)
+	}
 	if c.Mode == "primary" {
 		result.Notice = next.elect(before.Primary)
 	}
@@ -198,12 +205,15 @@ func (k kind) Destroy(ctx context.Context, call stages.Call) (stages.Result, err
 	return stages.Result{Status: stages.Done}, k.remove(ctx, stageKey(call.Environment, call.Stage))
 }
 
-// Notify has the route applied again when its service fails or recovers. The
-// service's address may not change then, but Call.Endpoints does, and Nomad can
-// give a dead allocation's port to a stranger.
+// Notify has the route applied again and again while its service is in trouble.
+// The service's address may not change then, but Call.Endpoints does, and Nomad
+// can give a dead allocation's port to a stranger.
 func (kind) Notify(_ context.Context, _ stages.Call, event stages.Event) (stages.Reaction, error) {
-	moved := event.Type == stages.EventFailed || event.Type == stages.EventRestarted
-	return stages.Reaction{Apply: moved && event.Relation == "parent"}, nil
+	state, matters := map[string]string{stages.EventFailed: troubled, stages.EventRestarted: "{}"}[event.Type]
+	if !matters || event.Relation != "parent" {
+		return stages.Reaction{}, nil
+	}
+	return stages.Reaction{Apply: true, State: json.RawMessage(state)}, nil
 }
 
 func failed(f *failure.Failure) stages.Result {

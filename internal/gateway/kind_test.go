@@ -33,8 +33,12 @@ func TestARouteLeadsOnlyToTheEnvironmentsOwnAllocations(t *testing.T) {
 	url := g.open(c)["url"]
 	c.Previous, c.Endpoints = c.Config, nil
 	reaction := must(g.Kind().Notify(t.Context(), c, stages.Event{Type: stages.EventFailed, Relation: "parent"}))
-	if same := g.open(c)["url"]; !reaction.Apply || same != url || !strings.HasPrefix(g.post(url, ""), "502") {
-		t.Errorf("with its allocation gone, %v answers %q", same, g.post(url, ""))
+	c.State = reaction.State
+	if result := g.apply(c); !reaction.Apply || result.Again == 0 || result.Outputs["url"] != url {
+		t.Errorf("with its allocation gone: %+v, then %+v", reaction, result)
+	}
+	if got := g.post(url, ""); !strings.HasPrefix(got, "502") {
+		t.Errorf("the old address is still forwarded to: %q", got)
 	}
 }
 

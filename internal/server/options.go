@@ -25,6 +25,8 @@ type Options struct {
 	// HTTPAllow lists the hosts that stages of the kind "http" may call.
 	HTTPAllow []string
 
+	Access
+
 	Version string
 	Logger  *slog.Logger
 }

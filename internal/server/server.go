@@ -50,19 +50,18 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 			s.close()
 		}
 	}()
-	if s.listener, err = new(net.ListenConfig).Listen(ctx, "tcp", options.Listen); err != nil {
-		return nil, fmt.Errorf("listen on %s: %w; choose another address with --listen", options.Listen, err)
+	if s.listener, err = s.listen(ctx); err != nil {
+		return nil, err
 	}
-	for _, wire := range []func(context.Context) error{s.wireStores, s.wireCluster, s.wireKinds, s.wireEngine, s.wireAPI} {
+	for _, wire := range []func(context.Context) error{
+		s.wireStores, s.wireAccess, s.wireCluster, s.wireGateway, s.wireKinds, s.wireEngine, s.wireManticore, s.wireAPI,
+	} {
 		if err := wire(ctx); err != nil {
 			return nil, err
 		}
 	}
 	return s, nil
 }
-
-// URL is where the API listens.
-func (s *Server) URL() string { return "http://" + s.listener.Addr().String() }
 
 // Run serves until ctx ends, then hands its work over and lets calls finish.
 func (s *Server) Run(ctx context.Context) error {
@@ -115,6 +114,12 @@ func (s *Server) examineRedis(ctx context.Context) {
 func (s *Server) close() {
 	if s.listener != nil {
 		_ = s.listener.Close() // Serve may have closed it already
+	}
+	if s.gateway != nil {
+		s.gateway.Close()
+	}
+	if s.api.Audit != nil {
+		s.api.Audit.Close()
 	}
 	_ = s.redis.Close()
 }

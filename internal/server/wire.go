@@ -12,6 +12,7 @@ import (
 	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/doctor"
 	"github.com/usherq/usher/internal/engine"
+	"github.com/usherq/usher/internal/gateway"
 	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/metrics"
@@ -38,6 +39,7 @@ type parts struct {
 	health  *health.Watcher
 	outages *outages
 
+	gateway  *gateway.Gateway
 	kinds    *kinds.Catalog
 	planner  *plan.Planner
 	admitter *admit.Admitter
@@ -97,6 +99,7 @@ func (s *Server) wireKinds(ctx context.Context) error {
 			kinds.Job{Jobs: s.jobs, Nodes: s.nodes},
 			kinds.Approval{},
 			kinds.HTTP{Allow: allowed},
+			s.gateway.Kind(),
 			kinds.Secret{},
 			kinds.Shared{Queue: s.queue},
 		},
