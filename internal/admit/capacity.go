@@ -2,6 +2,7 @@ package admit
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -14,6 +15,9 @@ import (
 
 // MostCounted is where counting how many of a template fit stops.
 const MostCounted = 10_000
+
+// ErrUnavailable says that Nomad or a module did not answer.
+var ErrUnavailable = errors.New("unavailable")
 
 // Resources is an amount of CPU and memory.
 type Resources struct {
@@ -54,7 +58,7 @@ func (a *Admitter) survey(ctx context.Context) (*room, []*tenant, error) {
 	}
 	cluster, err := a.cluster.Cluster()
 	if err != nil {
-		return nil, nil, fmt.Errorf("read Nomad's capacity: %w", err)
+		return nil, nil, fmt.Errorf("Nomad's capacity is %w: %w", ErrUnavailable, err)
 	}
 	r, tenants := occupy((*matcher)(nil).forNodes(cluster.Nodes), cluster.Holdings, a.environmentsOf(ctx, counted, time.Now()))
 	return r, tenants, nil
@@ -94,7 +98,7 @@ func (a *Admitter) Fit(ctx context.Context, template *templates.Template, inputs
 	size := a.measure(ctx, queue.Request{Spec: specOf(template, inputs)})
 	switch {
 	case size.outage != "":
-		return Fit{}, fmt.Errorf("size template %s: %s", template.Name, size.outage)
+		return Fit{}, fmt.Errorf("the size of %s is %w: %s", template.Name, ErrUnavailable, size.outage)
 	case size.failure != nil:
 		return Fit{}, size.failure
 	}

@@ -265,3 +265,12 @@ func TestStalledEnvironmentReturnsToTheListUnlessItIsInItsOwnWay(t *testing.T) {
 	s.clock = s.clock.Add(time.Hour)
 	wantEvicted(t, s.decide())
 }
+
+func TestOnlyAHandfulOfBlockedJobsStayInNomad(t *testing.T) {
+	s := newScene(1000)
+	for _, name := range []string{"a", "b", "c", "d", "e", "f"} {
+		s.building(name, staged(10)).pending = failure.NoMatchingNode
+	}
+	s.building("half built", staged(10, 10), "n1").pending = failure.NoMatchingNode
+	wantEvicted(t, s.decide(), "e", "f")
+}

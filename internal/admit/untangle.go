@@ -14,6 +14,9 @@ const leastStall = 30 * time.Second
 // rest, which happens when other work takes what they were promised or Nomad
 // packs differently than was simulated. The oldest is helped first.
 func (c *cycle) untangle() {
+	if c.recall(); c.acts() {
+		return
+	}
 	for i, t := range c.tenants {
 		switch {
 		case t.lacks == nil:
@@ -28,6 +31,21 @@ func (c *cycle) untangle() {
 		}
 		if c.acts() {
 			return
+		}
+	}
+}
+
+// recall takes back the requests that were sent to Nomad before it was known
+// that it cannot place their like. They have nothing to lose, and each blocked
+// job costs Nomad an evaluation whenever the cluster changes.
+func (c *cycle) recall() {
+	disputed := map[string]int{}
+	for _, t := range c.tenants {
+		if !t.disputed() || t.request == "" {
+			continue
+		}
+		if disputed[t.template]++; disputed[t.template] > mostDisputed && !t.claimed && len(t.held)+len(t.over) == 0 {
+			c.evict(t, "Nomad has not yet found a place for earlier requests like it")
 		}
 	}
 }

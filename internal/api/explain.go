@@ -13,6 +13,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/admit"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/webhook"
 	"github.com/usherq/usher/queue"
@@ -111,7 +112,7 @@ func outage(err error) *Problem {
 	switch {
 	case errors.Is(err, context.Canceled):
 		return problem(statusCallerLeft, "the call was cancelled")
-	case overHTTP:
+	case overHTTP, errors.Is(err, admit.ErrUnavailable):
 		return unavailable("Nomad, Consul or a module cannot be reached; /readyz says more. Try again shortly")
 	case redis.IsOOMError(err):
 		return unavailable("Redis is out of memory; try again later, or ask the operator to raise its maxmemory")

@@ -16,6 +16,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
+	"github.com/usherq/usher/internal/admit"
 	"github.com/usherq/usher/internal/audit"
 	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/internal/doctor"
@@ -36,6 +37,8 @@ type Options struct {
 	Version string
 	// Planner checks and renders templates.
 	Planner *plan.Planner
+	// Admitter knows the capacity and the pools.
+	Admitter *admit.Admitter
 	// Dependencies are the servers that /readyz reports on.
 	Dependencies []Dependency
 	// Doctor names the servers that /doctor examines.
@@ -94,6 +97,8 @@ func New(options Options) *Server {
 	s.eventRoutes()
 	s.queueRoutes()
 	s.settingRoutes()
+	s.capacityRoutes()
+	s.poolRoutes()
 	s.webhookRoutes()
 	s.registryRoutes()
 	s.statusRoutes()
