@@ -6,6 +6,7 @@
 //	/env           the environment as a JSON object
 //	/env/NAME      one variable as text
 //	/args          the arguments after the flags, as a JSON list
+//	/echo          a websocket that sends back each text message
 //	/pid           the process ID
 //	/say?text=T    write a line to standard output; with &stderr=1, to standard error
 //	/exit?code=N   exit
@@ -15,6 +16,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"io"
 	"log"
 	"net/http"
 	"os"
@@ -24,6 +26,8 @@ import (
 	"sync/atomic"
 	"syscall"
 	"time"
+
+	"github.com/coder/websocket"
 )
 
 var (
@@ -100,6 +104,7 @@ func routes() http.Handler {
 	})
 	mux.HandleFunc("/sick", func(http.ResponseWriter, *http.Request) { sick.Store(true) })
 	mux.HandleFunc("/well", func(http.ResponseWriter, *http.Request) { sick.Store(false) })
+	mux.HandleFunc("/echo", echo)
 	mux.HandleFunc("/pid", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, os.Getpid()) })
 	mux.HandleFunc("/args", func(w http.ResponseWriter, _ *http.Request) { _ = json.NewEncoder(w).Encode(flag.Args()) })
 	mux.HandleFunc("/env/{name}", func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, os.Getenv(r.PathValue("name"))) })
@@ -125,4 +130,14 @@ func routes() http.Handler {
 		os.Exit(code)
 	})
 	return mux
+}
+
+func echo(w http.ResponseWriter, r *http.Request) {
+	socket, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return
+	}
+	conn := websocket.NetConn(r.Context(), socket, websocket.MessageText)
+	defer conn.Close()
+	_, _ = io.Copy(conn, conn)
 }
