@@ -188,13 +188,13 @@ func (e *environment) start(stage string, body ...string) Observation {
 	return e.healthy(stage)
 }
 
-func (e *environment) fails(stage, reason, detail string) *failure.Failure {
+func (e *environment) fails(stage, reason, detail string) failure.Failure {
 	e.t.Helper()
 	seen := e.await(stage, "fail", func(o Observation) bool { return o.Failure != nil })
 	if f := seen.Failure; f.Reason != reason || f.Stage != stage || !strings.Contains(f.Detail, detail) {
 		e.t.Fatalf("got %s: %v; want %s with %q", f.Reason, f, reason, detail)
 	}
-	return seen.Failure
+	return *seen.Failure
 }
 
 func (e *environment) remove(stage string) {
