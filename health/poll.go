@@ -16,8 +16,8 @@ const (
 	pollShare              = 40 // of the time waited so far
 	checksPoll             = 2 * time.Second
 	servicesPoll           = 30 * time.Second
-	// An allocation that nobody watches is dropped after this.
-	unwatchedFor = 10 * time.Second
+	// An allocation that nobody asks about is dropped, sooner if nobody watches.
+	unaskedFor, unwatchedFor = 10 * time.Minute, 10 * time.Second
 )
 
 func (w *Watcher) poll(ctx context.Context) {
@@ -56,7 +56,7 @@ func (w *Watcher) due(now time.Time) []*subject {
 	var due []*subject
 	for key, watched := range w.subjects {
 		for id, s := range watched.allocs {
-			if len(watched.wakers) == 0 && now.Sub(s.asked) > unwatchedFor {
+			if idle := now.Sub(s.asked); idle > unaskedFor || len(watched.wakers) == 0 && idle > unwatchedFor {
 				delete(watched.allocs, id)
 			} else if !s.reading && w.needsRead(s, now) {
 				due = append(due, s)

@@ -34,8 +34,8 @@ type subject struct {
 	passed time.Time
 }
 
-// Check reports on an allocation, and follows it from then on. It answers from
-// memory except where a read would be on the way to a first answer.
+// Check reports on an allocation, and follows it for the next ten minutes. It
+// answers from memory except where a read would be on the way to a first answer.
 func (w *Watcher) Check(ctx context.Context, t Target) (Report, error) {
 	if len(t.Services) == 0 {
 		return Report{Healthy: true}, nil

@@ -27,8 +27,8 @@ func (r *Runner) Gone(ctx context.Context, l *Ledger, stage string) (bool, error
 }
 
 func (r *Runner) goneFrom(ctx context.Context, l *Ledger, job *Job, stage string) (bool, error) {
-	if job.Dirty && job.Retired {
-		return false, nil
+	if job.Dirty {
+		return false, nil // Nomad may not have been told yet.
 	}
 	lingers := func(a *jobs.Allocation) bool {
 		return !a.Exited() && (job.Groups[a.TaskGroup] == stage || job.Retired && job.Stuck)
