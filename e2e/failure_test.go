@@ -68,10 +68,6 @@ func TestAPermanentFailureEndsTheRequestWithItsEvidence(t *testing.T) {
 			job:        strings.Replace(taskJob{Args: []string{"-say", "listening"}}.HCL(), `interval = "1s"`, `interval = "10000h"`, 1),
 			attributes: `health_timeout = "12s"`, reason: "health_timeout", detail: `check "http" is critical (no output`, log: "listening",
 		},
-		"missing-namespace": {
-			job:    strings.Replace(taskJob{}.HCL(), `type = "service"`, `namespace = "nowhere"`, 1),
-			reason: "invalid_job", detail: "nowhere",
-		},
 	}
 	ids := map[string]string{}
 	for name, c := range cases {
@@ -89,6 +85,23 @@ func TestAPermanentFailureEndsTheRequestWithItsEvidence(t *testing.T) {
 	if result := u.CLI("submit", "crash"); result.Code == 0 || !strings.Contains(result.Stdout+result.Stderr, "last words") {
 		t.Errorf("usher submit should fail and show the log: %+v", result)
 	}
+}
+
+func TestAJobThatNomadRefusesFailsItsRequest(t *testing.T) {
+	t.Parallel()
+	u := startUsher(t, usherOptions{})
+	job := strings.Replace(taskJob{Vars: []string{"space"}}.HCL(), `type = "service"`, `namespace = var.space`, 1)
+	u.Push("anywhere", map[string]string{"main.nomad.hcl": job, "usher.hcl": `
+template "test" {}
+input "space" {
+  type    = string
+  default = "default"
+}
+stage "job" "main" {
+  file = "main.nomad.hcl"
+  vars = { space = input.space }
+}`})
+	awaitFailure(u, u.Submit("anywhere", object{"space": "nowhere"}).ID, "invalid_job", "nowhere")
 }
 
 func TestARuleStartsARequestOverUntilItsBudgetIsSpent(t *testing.T) {

@@ -60,7 +60,10 @@ func (c *Client) Validate(ctx context.Context, job *api.Job) error {
 	if err := c.checkRegion(ctx, job); err != nil {
 		return err
 	}
-	verdict, _, err := c.nomad.Jobs().Validate(job, c.write(ctx, c.namespaceOf(job)))
+	// This endpoint checks the token against the job's namespace, not the call's.
+	placed := *job
+	placed.Namespace = new(c.namespaceOf(job))
+	verdict, _, err := c.nomad.Jobs().Validate(&placed, c.write(ctx, *placed.Namespace))
 	if err != nil {
 		return c.refusalOr(ctx, err, "have Nomad validate a job", job)
 	}
