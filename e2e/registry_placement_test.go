@@ -1,9 +1,13 @@
 package e2e
 
 import (
+	"encoding/json"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
+
+	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/internal/devstack"
 	"github.com/usherq/usher/internal/teststack"
@@ -23,6 +27,14 @@ func TestPlacementByRequirement(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	start := func(t *testing.T) twoNodes {
+		u := twoNodes{startUsher(t, usherOptions{Stack: stack}), stack.NomadServer.NodeID, second.NodeID}
+		t.Cleanup(u.purgeJobs)
+		u.awaitKeys("nomad/status/ready", u.large, u.small)
+		return u
+	}
+	// This one changes the cluster, so it runs alone, and first.
+	t.Run("a lost or drained node is replaced by one that matches now", func(t *testing.T) { followsTheRegistryOffItsNode(t, start(t)) })
 	for name, test := range map[string]func(*testing.T, twoNodes){
 		"requests land on the node that they name":      landsOnTheNamedNode,
 		"one that waits starts when a node matches":     startsWhenANodeGainsTheAttribute,
@@ -33,10 +45,7 @@ func TestPlacementByRequirement(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			u := twoNodes{startUsher(t, usherOptions{Stack: stack}), stack.NomadServer.NodeID, second.NodeID}
-			t.Cleanup(u.purgeJobs)
-			u.awaitKeys("nomad/status/ready", u.large, u.small)
-			test(t, u)
+			test(t, start(t))
 		})
 	}
 }
@@ -58,9 +67,20 @@ func (u *installation) claimedOn(id, node string) (allocation string) {
 	u.t.Helper()
 	allocations := u.Allocations(u.Await(id, "claimed"))
 	if len(allocations) != 1 || allocations[0].NodeID != node {
-		u.t.Fatalf("request %s has %d allocations, the first %+v; want one on %s", id, len(allocations), allocations[0], node)
+		text, _ := json.Marshal(allocations)
+		u.t.Fatalf("request %s should have one allocation, on %s, but has %s", id, node, text)
 	}
 	return allocations[0].ID
+}
+
+// awaitAnswerFrom waits until the request's address leads to its one allocation, on the node.
+func (u *installation) awaitAnswerFrom(id, node string) request {
+	u.t.Helper()
+	return u.AwaitThat(id, "answer from "+node, func(r request) bool {
+		answer, err := send(u.t.Context(), http.MethodGet, r.Output("url")+"/env/NOMAD_ALLOC_ID", nil)
+		allocations := u.Allocations(r)
+		return err == nil && len(allocations) == 1 && allocations[0].NodeID == node && strings.Contains(answer.Body, allocations[0].ID)
+	})
 }
 
 func (u *installation) awaitWaitingFor(id, reason string) {
@@ -155,11 +175,7 @@ func staysOrMovesOnMismatch(t *testing.T, u twoNodes) {
 	stayed.Await("the mismatch", mismatch)
 	u.Events(moves).Await("the mismatch", mismatch)
 
-	moved := u.AwaitThat(moves, "answer from the other node", func(r request) bool {
-		answer, err := send(t.Context(), "GET", r.Output("url")+"/env/NOMAD_ALLOC_ID", nil)
-		allocations := u.Allocations(r)
-		return err == nil && len(allocations) == 1 && allocations[0].NodeID == u.small && strings.Contains(answer.Body, allocations[0].ID)
-	})
+	moved := u.awaitAnswerFrom(moves, u.small)
 	if moved.State != "claimed" || moved.Epoch != 1 {
 		t.Errorf("the move disturbed the request: %s", moved)
 	}
@@ -169,4 +185,38 @@ func staysOrMovesOnMismatch(t *testing.T, u twoNodes) {
 	if events, _ := stayed.Seen(); len(slices.DeleteFunc(events, func(e event) bool { return !mismatch(e) })) != 1 {
 		t.Error("the mismatch was reported more than once")
 	}
+}
+
+func followsTheRegistryOffItsNode(t *testing.T, u twoNodes) {
+	doomed, err := u.Stack.AddClient(t.Context(), devstack.ClientOptions{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	u.pushPlaced("web", taskJob{Provider: "nomad"}, `require = ["site/${input.where}"]`)
+	u.MustCLI("registry", "set", doomed.NodeID, "site/lab")
+	id := u.submitTo("web", "lab")
+	u.claimedOn(id, doomed.NodeID)
+
+	doomed.PowerOff()
+	nodes := u.Stack.Nomad().Nodes()
+	if _, _, err := nodes.Purge(doomed.NodeID, nil); err != nil {
+		t.Fatal(err)
+	}
+	u.Events(id).Await("the notice that nothing matches", func(e event) bool {
+		return e.Name == "notice" && strings.Contains(e.Text, "no node meets")
+	})
+	u.MustCLI("registry", "set", u.small, "site/lab")
+	u.awaitAnswerFrom(id, u.small)
+	u.AwaitStage(id, "main", "done")
+
+	u.MustCLI("registry", "set", u.large, "site/lab")
+	if _, err := nodes.UpdateDrain(u.small, &nomad.DrainSpec{Deadline: -1}, false, nil); err != nil {
+		t.Fatal(err)
+	}
+	defer func() {
+		if _, err := nodes.UpdateDrain(u.small, nil, true, nil); err != nil {
+			t.Error(err)
+		}
+	}()
+	u.awaitAnswerFrom(id, u.large)
 }

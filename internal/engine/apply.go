@@ -87,8 +87,9 @@ func (w *worker) takePlan(def *templates.Stage, s *stage, planned stages.Plan, d
 }
 
 // refresh applies a stage that is done again, when its module has asked for that.
+// So it does one that waits to be placed, whose module may know of other nodes by now.
 func (w *worker) refresh(def *templates.Stage, s *stage) {
-	if s.in(stages.StageDone, stages.StageDegraded) && !s.Unwanted && !s.batch() && (s.Refresh || s.Again > 0 && w.due(s.refreshAt)) {
+	if s.in(stages.StageSubmitted, stages.StageDone, stages.StageDegraded) && !s.Unwanted && !s.batch() && (s.Refresh || s.Again > 0 && w.due(s.refreshAt)) {
 		w.callApply(def, s)
 	}
 }

@@ -1,9 +1,11 @@
 package kinds
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -17,8 +19,11 @@ import (
 // recheckEvery is how often a stage with requirements looks at its nodes.
 const recheckEvery = 3 * time.Second
 
-// anyNode is a requirement that every node meets.
-const anyNode = "nomad/status"
+// Requirements that every node meets, and that one meets while it is drained.
+const (
+	anyNode    = "nomad/status"
+	closedNode = "nomad/scheduling/ineligible"
+)
 
 // placement is the nodes that were chosen for a stage, kept as its State. A job
 // is rewritten only when this changes, and Nomad restarts the tasks of a group
@@ -70,7 +75,7 @@ func (j Job) place(ctx context.Context, call stages.Call, r requirements, job *a
 	if watched {
 		result.Again = stages.Duration(recheckEvery)
 	}
-	p.constrain(job)
+	p.constrain(job, len(r.Require) > 0)
 	result.State, err = json.Marshal(p)
 	return result, err
 }
@@ -101,14 +106,9 @@ func (p *placement) review(ctx context.Context, r requirements, call stages.Call
 	if err != nil {
 		return "", err
 	}
-	// What was on a node that is down must be placed again, and is no mismatch.
-	up, err := r.nodes.Recent(ctx, anyNode)
+	running, unsettled, err := p.whereabouts(ctx, r, call)
 	if err != nil {
-		return "", fmt.Errorf("find the nodes that are up: %w", err)
-	}
-	running := among(up, slices.Sorted(slices.Values(call.Nodes)))
-	if f := m.failure(); f != nil && len(running) == 0 {
-		return "", f
+		return "", err
 	}
 	strays := without(running, m.all)
 	moving := len(strays) > 0 && r.OnMismatch == "move" && len(m.all) > 0
@@ -121,15 +121,32 @@ func (p *placement) review(ctx context.Context, r requirements, call stages.Call
 	switch {
 	case moving:
 		required = m.all
-	case len(running) == 0 || len(running) < p.Spread:
-		// Something has yet to be placed, so Nomad needs today's answer.
+	case unsettled:
 		required = slices.Sorted(slices.Values(slices.Concat(m.all, strays)))
 	}
-	if !slices.Equal(required, p.Required) && len(among(running, required)) == 0 {
+	if slices.Equal(required, p.Required) {
+		return notice, nil
+	}
+	if p.Required = required; len(required) == 0 {
+		notice = m.failure().Detail
+	}
+	if len(among(running, required)) == 0 {
 		p.Preferred, err = r.preferred(ctx, required) // no task is left that this could restart
 	}
-	p.Required = required
 	return notice, err
+}
+
+// whereabouts returns the nodes that the stage runs on, less those that are
+// down or that it is leaving. It is unsettled if Nomad has, or may soon have,
+// something of it to place, and so needs today's list of nodes.
+func (p *placement) whereabouts(ctx context.Context, r requirements, call stages.Call) (running []string, unsettled bool, err error) {
+	up, upErr := r.nodes.Recent(ctx, anyNode)
+	draining, drainingErr := r.nodes.Recent(ctx, closedNode)
+	if err := errors.Join(upErr, drainingErr); err != nil {
+		return nil, false, fmt.Errorf("find the nodes that are up: %w", err)
+	}
+	running = among(among(slices.Sorted(slices.Values(call.Nodes)), p.Required), up)
+	return running, len(running) < max(p.Spread, 1) || len(among(running, draining)) > 0, nil
 }
 
 func consequence(r requirements, moving bool) string {
@@ -145,11 +162,11 @@ func consequence(r requirements, moving bool) string {
 
 // constrain writes the choice into each group: the job itself is shared with
 // the request's other stages.
-func (p *placement) constrain(job *api.Job) {
+func (p *placement) constrain(job *api.Job, required bool) {
 	const nodeID = "${node.unique.id}"
 	for _, group := range job.TaskGroups {
-		if len(p.Required) > 0 {
-			group.Constrain(api.NewConstraint(nodeID, api.ConstraintSetContainsAny, strings.Join(p.Required, ",")))
+		if required {
+			group.Constrain(api.NewConstraint(nodeID, api.ConstraintSetContainsAny, cmp.Or(strings.Join(p.Required, ","), "none")))
 		}
 		for _, nodes := range p.Preferred {
 			group.AddAffinity(api.NewAffinity(nodeID, api.ConstraintSetContainsAny, strings.Join(nodes, ","), 100))

@@ -177,6 +177,19 @@ func TestAStageThatLostOneOfItsNodesMayUseNewOnes(t *testing.T) {
 	s.expect([]string{"a", "b"}, "a,c", "")
 }
 
+func TestAStageWithNowhereToRunIsKeptOffNodesThatOnceMatched(t *testing.T) {
+	s := newPlacedStage(t, "service", map[string]any{"require": []string{"has/x"}})
+	s.has("a", "x")
+	s.has("b", "x")
+	s.expect(nil, "a,b", "")
+	s.has("b")
+	s.down("a")
+	s.expect(onA, "none", `no node meets the requirement "has/x"`)
+	s.expect(onA, "none", "")
+	s.has("c", "x")
+	s.expect(onA, "c", "")
+}
+
 func TestABatchJobIsNeverRewrittenByTheRegistry(t *testing.T) {
 	s := newPlacedStage(t, "batch", map[string]any{"require": []string{"has/x"}, "on_mismatch": "move"})
 	s.has("a", "x")
