@@ -17,12 +17,23 @@ import (
 // commands lists every command, under its heading in the help.
 func commands(a *app) []section {
 	return []section{
-		{"Requests", []*cobra.Command{}},
+		{"Requests", []*cobra.Command{
+			submitCommand(a),
+			statusCommand(a),
+			logsCommand(a),
+			changeCommand(a),
+			extendCommand(a),
+			releaseCommand(a),
+		}},
 		{"Templates and modules", []*cobra.Command{
 			templateCommand(a),
 			moduleCommand(a),
 		}},
 		{"Operating", []*cobra.Command{
+			queueCommand(a),
+			eventsCommand(a),
+			webhookCommand(a),
+			orphansCommand(a),
 			registryCommand(a),
 		}},
 		{"Access", []*cobra.Command{

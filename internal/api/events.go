@@ -27,6 +27,8 @@ func (s *Server) eventRoutes() {
 		ID: "get-timeline", Summary: "List a request's events so far"}, s.timeline)
 	handle(s, Route{Method: http.MethodGet, Path: "/events", Access: AnyCaller,
 		ID: "follow-events", Summary: "Follow the events of many requests, from now on"}, s.followEvents)
+	s.documentStream("/job/{id}/events", queue.Event{})
+	s.documentStream("/events", queue.Event{})
 }
 
 // Resumption says where a stream starts.

@@ -106,6 +106,16 @@ func inField(field string, err error) error {
 	return err
 }
 
+// engineError is for a call to the engine, to which any error that is not a
+// refusal is an outage: Nomad's own 500 or 403, say.
+func (s *Server) engineError(err error) error {
+	if err == nil || problemFor(err).Status != http.StatusInternalServerError {
+		return err
+	}
+	s.logSometimes.Do(func() { s.Logger.Warn("the engine could not answer a call", "error", err) })
+	return unavailable("Nomad or a module did not answer as it should; Usher's log has the cause. Try again shortly")
+}
+
 // outage words an error that is no fault of the caller's. It names no address.
 func outage(err error) *Problem {
 	_, overHTTP := errors.AsType[*url.Error](err)

@@ -117,3 +117,20 @@ func pathOf(levels []level) string {
 	}
 	return strings.Join(keys, ".")
 }
+
+// ParseObject reads a JSON object by the rules for a body, for a client that
+// takes one from a file.
+func ParseObject(text []byte) (map[string]json.RawMessage, error) {
+	text, err := toUTF8(text)
+	if err == nil {
+		_, err = parseJSON(text)
+	}
+	if err != nil {
+		return nil, errors.New(strings.Replace(err.Error(), "the body", "it", 1))
+	}
+	var object map[string]json.RawMessage
+	if json.Unmarshal(text, &object) != nil || object == nil {
+		return nil, errors.New(`expected a JSON object, such as {"size": "large"}`)
+	}
+	return object, nil
+}

@@ -1,8 +1,10 @@
 package api
 
 import (
+	"net/http"
 	"path"
 	"reflect"
+	"strconv"
 	"strings"
 	"sync"
 
@@ -47,4 +49,27 @@ func schemaName(t reflect.Type, hint string) string {
 		return name
 	}
 	return strings.ToUpper(from[:1]) + from[1:] + name
+}
+
+// document describes an answer of a GET or a PATCH that huma cannot tell from
+// the handler's type.
+func (s *Server) document(method, path string, status int, description string, body any) {
+	s.documentAs(jsonType, method, path, status, description, body)
+}
+
+// documentStream says that a GET answers with server-sent events that hold data.
+func (s *Server) documentStream(path string, data any) {
+	s.documentAs(eventStreamType, http.MethodGet, path, http.StatusOK, "Server-sent events, each with this as its data", data)
+}
+
+func (s *Server) documentAs(mediaType, method, path string, status int, description string, body any) {
+	document := s.huma.OpenAPI()
+	operation := document.Paths[path].Get
+	if method == http.MethodPatch {
+		operation = document.Paths[path].Patch
+	}
+	schema := document.Components.Schemas.Schema(reflect.TypeOf(body), true, "")
+	operation.Responses[strconv.Itoa(status)] = &huma.Response{
+		Description: description, Content: map[string]*huma.MediaType{mediaType: {Schema: schema}},
+	}
 }

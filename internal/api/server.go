@@ -20,6 +20,7 @@ import (
 	"github.com/usherq/usher/internal/audit"
 	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/internal/doctor"
+	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/keyring"
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/manticore"
@@ -49,9 +50,11 @@ type Options struct {
 	Fallback http.Handler
 	Registry *registry.Store
 	// Kinds is the catalog behind /modules.
-	Kinds     *kinds.Catalog
-	Queue     *queue.Queue
-	Webhooks  *webhook.Hooks
+	Kinds    *kinds.Catalog
+	Queue    *queue.Queue
+	Webhooks *webhook.Hooks
+	// Engine reads logs, plans changes and finds orphans.
+	Engine    *engine.Engine
 	Templates *templates.Store
 
 	// Auth says who is calling; without it, authentication is off.
@@ -94,7 +97,10 @@ func New(options Options) *Server {
 	s.huma = huma.NewAPI(describe(cmp.Or(s.Version, "dev")), adapter{s})
 
 	s.jobRoutes()
+	s.changeRoutes()
 	s.eventRoutes()
+	s.logRoutes()
+	s.orphanRoutes()
 	s.queueRoutes()
 	s.settingRoutes()
 	s.capacityRoutes()

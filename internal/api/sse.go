@@ -14,6 +14,7 @@ import (
 )
 
 const (
+	eventStreamType = "text/event-stream"
 	// heartbeat keeps proxies from closing a quiet stream.
 	heartbeat = 15 * time.Second
 	// writeTimeout is how long a reader may stall before its stream is closed.
@@ -33,7 +34,7 @@ type eventStream struct {
 func (s *Server) stream(produce func(context.Context, *eventStream) error) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(call huma.Context) {
 		c := humagin.Unwrap(call)
-		c.Header("Content-Type", "text/event-stream")
+		c.Header("Content-Type", eventStreamType)
 		c.Header("Cache-Control", "no-store")
 		c.Header("X-Accel-Buffering", "no") // for nginx
 		c.Writer.Flush()

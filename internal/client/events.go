@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -36,27 +37,29 @@ func (c *Client) Stream(ctx context.Context, path string, query url.Values, each
 		return err
 	}
 	defer response.Body.Close()
-	if err := c.readEvents(ctx, response.Body, each); !errors.Is(err, ErrStop) {
+	if err := c.readEvents(ctx, response.Body, new(string), each); !errors.Is(err, ErrStop) {
 		return err
 	}
 	return nil
 }
 
 // Follow is Stream for a resumable stream: whenever that breaks or ends, it
-// carries on after the last event. It stops when each returns an error.
+// carries on after the last event. It stops when each returns an error, or the
+// server answers that there will be no more.
 func (c *Client) Follow(ctx context.Context, path string, query url.Values, each func(Event) error) error {
 	call := Call{Method: http.MethodGet, Path: path, Query: query, Header: http.Header{}}
 	open := func() (*http.Response, error) { return c.Open(ctx, call) }
 	// The first call gets no second try, so that a wrong address shows at once.
 	response, err := open()
-	for err == nil {
-		err = c.readEvents(ctx, response.Body, func(event Event) error {
-			if event.ID != "" {
-				call.Header.Set("Last-Event-ID", event.ID)
-			}
-			return each(event)
-		})
+	for last := ""; err == nil; {
+		err = c.readEvents(ctx, response.Body, &last, each)
 		_ = response.Body.Close()
+		if response.StatusCode == http.StatusNoContent {
+			return nil
+		}
+		if last != "" {
+			call.Header.Set("Last-Event-ID", last)
+		}
 		if err != nil && !Temporary(err) {
 			break
 		}
@@ -86,7 +89,8 @@ func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
 	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(patience))
 }
 
-func (c *Client) readEvents(ctx context.Context, body io.Reader, each func(Event) error) error {
+// readEvents keeps last at the newest ID, which may come without an event.
+func (c *Client) readEvents(ctx context.Context, body io.Reader, last *string, each func(Event) error) error {
 	lines := bufio.NewScanner(body)
 	lines.Buffer(nil, maxEvent)
 	var event Event
@@ -95,6 +99,7 @@ func (c *Client) readEvents(ctx context.Context, body io.Reader, each func(Event
 			event.set(lines.Bytes())
 			continue
 		}
+		*last = cmp.Or(event.ID, *last)
 		if err := deliver(event, each); err != nil {
 			return err
 		}

@@ -139,6 +139,7 @@ func (s *Server) wireAPI(context.Context) error {
 	s.api.Logger, s.api.Version, s.api.Planner = s.log, s.options.Version, s.planner
 	s.api.Queue, s.api.Templates, s.api.Kinds, s.api.Registry = s.queue, s.templates, s.kinds, s.registry
 	s.api.Webhooks, s.api.Metrics, s.api.Ring, s.api.Admitter = hooks, figures.Registry, s.ring, s.admitter
+	s.api.Engine = s.engine
 	s.api.Doctor = doctor.Options{
 		Redis: s.redis, Prefix: s.prefix, Replicas: s.options.RedisReplicas,
 		Nomad: nomad.DefaultConfig(), Consul: consul.DefaultConfig(),

@@ -1,0 +1,79 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"net/url"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/workload"
+	"github.com/usherq/usher/queue"
+)
+
+func logsCommand(a *app) *cobra.Command {
+	var owner, task, stream string
+	var follow bool
+	var tail int
+	command := &cobra.Command{
+		Use:   "logs REQUEST [STAGE]",
+		Short: "Print what a request's tasks have written",
+		Long: `Print what a request's tasks have written, with sensitive values masked. Once its
+jobs are gone, only the last lines of a failed or a batch stage are left.`,
+		Example: "usher logs pr-42 web --follow",
+		Args:    cobra.RangeArgs(1, 2),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			var r api.Request
+			if err := a.client.Get(cmd.Context(), client.Path("job", args[0]), url.Values{"owner": {owner}}, &r); err != nil {
+				return err
+			}
+			query := url.Values{"format": {"events"}, "stage": args[1:], "task": {task}, "stream": {stream},
+				"follow": {ifSet(follow)}, "tail": {strconv.Itoa(tail)}}
+			lines := 0
+			err := a.client.Stream(cmd.Context(), client.Path("job", r.ID, "logs"), query, func(event client.Event) error {
+				lines++
+				return printLogLine(a, event.Data)
+			})
+			if err == nil && lines == 0 {
+				a.note("No logs: %s.", whyNoLogs(&r))
+			}
+			return err
+		},
+	}
+	addOwnerFlag(command, &owner)
+	flags := command.Flags()
+	flags.StringVar(&task, "task", "", "only the `task` of this name")
+	flags.StringVar(&stream, "stream", "", "only this `stream`: stdout or stderr")
+	flags.BoolVarP(&follow, "follow", "f", false, "go on until every task has exited")
+	flags.IntVarP(&tail, "tail", "n", 0, "begin with this many of each stream's last `lines`")
+	return command
+}
+
+func printLogLine(a *app, data json.RawMessage) error {
+	if a.json {
+		_, err := fmt.Fprintf(a.stdout, "%s\n", data)
+		return err
+	}
+	var line workload.Line
+	if err := json.Unmarshal(data, &line); err != nil {
+		return err
+	}
+	if line.Task == line.Stage {
+		line.Task = ""
+	}
+	a.say("[%s] %s", plain(joinParts("/", line.Stage, line.Task)), line.Text)
+	return nil
+}
+
+func whyNoLogs(r *api.Request) string {
+	switch {
+	case r.State == queue.Waiting:
+		return "the request is still waiting"
+	case queue.Request{State: r.State}.Ended():
+		return "the request is " + r.State + ", and its jobs are gone"
+	}
+	return "nothing has been written yet"
+}

@@ -1,0 +1,196 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/queue"
+)
+
+// exitTimeout is what timeout(1) exits with.
+const exitTimeout = 124
+
+var errStoppedWatching = errors.New("stopped watching")
+
+// waitFlags says how long a command stays for its result.
+type waitFlags struct {
+	detach  bool
+	timeout time.Duration
+}
+
+func (f *waitFlags) addTo(command *cobra.Command) {
+	command.Flags().BoolVarP(&f.detach, "detach", "d", false, "print the request's ID and do not wait")
+	command.Flags().DurationVar(&f.timeout, "timeout", 0, "stop waiting after this long, and exit with 124")
+}
+
+// watcher shows a request's progress until there is a result, and then that.
+type watcher struct {
+	*app
+	request api.Request
+	// change, if there is one, must be over too.
+	change  *queue.ChangeReport
+	timeout time.Duration
+	started time.Time
+}
+
+func (w *watcher) watch(ctx context.Context) error {
+	w.started = time.Now()
+	if w.timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, w.timeout)
+		defer cancel()
+	}
+	query := url.Values{"position": {"true"}}
+	heading := "Request"
+	if w.change != nil {
+		heading, query["after"] = "Changing request", []string{w.request.LastEvent}
+	}
+	w.progress("%s %s: %s:%d", heading, w.request.ID, w.request.Template, w.request.Revision)
+
+	path := client.Path("job", w.request.ID)
+	var err error
+	if !w.done(w.request.State) {
+		err = w.client.Follow(ctx, path+"/events", query, w.hear)
+	}
+	if err == nil {
+		w.request, err = client.Retry(ctx, func() (r api.Request, err error) {
+			err = w.client.Get(ctx, path, nil, &r)
+			return r, err
+		})
+	}
+	switch {
+	case err == nil:
+		return w.result()
+	case errors.Is(ctx.Err(), context.DeadlineExceeded):
+		return &exitError{exitTimeout, fmt.Errorf("%w after %s", errStoppedWatching, w.timeout)}
+	case ctx.Err() != nil:
+		return &exitError{exitInterrupted, errStoppedWatching}
+	}
+	return fmt.Errorf("%w: %w", errStoppedWatching, err)
+}
+
+// withHint says how to get back to a request that goes on unwatched.
+func (w *watcher) withHint(err error) error {
+	if errors.Is(err, errStoppedWatching) {
+		return fmt.Errorf("%w\nThe request goes on; see usher status %s, or end it with usher release %[2]s", err, w.request.ID)
+	}
+	return err
+}
+
+func (w *watcher) done(state string) bool {
+	return queue.Request{State: state}.Ended() || state == queue.Claimed && (w.change == nil || w.change.Over())
+}
+
+func (w *watcher) hear(sent client.Event) error {
+	if sent.Name == "position" {
+		var position api.Position
+		if err := json.Unmarshal(sent.Data, &position); err != nil {
+			return err
+		}
+		w.step(queue.Waiting, describePosition(position))
+		return nil
+	}
+	var event queue.Event
+	if err := json.Unmarshal(sent.Data, &event); err != nil {
+		return err
+	}
+	if event.Failure == nil || event.Type != queue.Failed { // the result tells of that
+		w.step(describeEvent(&event))
+	}
+	// Once a change is superseded, the result is that of the one in its place.
+	if report := event.Change; report != nil && w.change != nil && (report.ID == w.change.ID || w.change.State == queue.ChangeSuperseded) {
+		if w.change = report; report.State == queue.ChangeSuperseded {
+			return nil
+		}
+	}
+	if w.done(event.State) {
+		return client.ErrStop
+	}
+	return nil
+}
+
+func (w *watcher) step(subject, text string) {
+	w.progress("%7s  %-12s %s", brief(time.Since(w.started)), plain(subject), plain(text))
+}
+
+func (w *watcher) progress(format string, args ...any) {
+	if !w.json {
+		w.note("%s", strings.TrimRight(fmt.Sprintf(format, args...), " "))
+	}
+}
+
+func (w *watcher) result() error {
+	r := w.request
+	if w.change != nil {
+		r.Change = w.change
+	}
+	verdict := verdictOn(&r, w.change)
+	err := w.show(r, func() {
+		if verdict != nil {
+			return
+		}
+		w.note("")
+		for _, name := range slices.Sorted(maps.Keys(r.Outputs)) {
+			w.say("%s = %s", name, plain(asText(r.Outputs[name])))
+		}
+		if len(r.Outputs) == 0 {
+			w.printAddresses(&r)
+		}
+		if r.State == queue.Claimed {
+			w.note("\nWhen you are done: usher release %s", cmp.Or(r.Name, r.ID))
+		}
+	})
+	return cmp.Or(verdict, err)
+}
+
+// printAddresses stands in for the outputs of a template that has none.
+func (w *watcher) printAddresses(r *api.Request) {
+	for _, name := range stageOrder(r) {
+		for _, address := range addressesOf(r.Stages[name]) {
+			w.say("%s.%s", name, strings.Replace(plain(address), "=", " = ", 1))
+		}
+	}
+}
+
+// verdictOn returns nil for a success, and otherwise what a person needs to know.
+func verdictOn(r *api.Request, change *queue.ChangeReport) error {
+	switch {
+	case r.State == queue.Failed && r.Failure != nil:
+		text := fmt.Sprintf("request %s failed (%s): %v", r.ID, r.Failure.Reason, r.Failure)
+		if len(r.Failure.Logs) > 0 {
+			text += "\nThe task's last lines:\n  " + strings.Join(r.Failure.Logs, "\n  ")
+		}
+		return &exitError{exitCodeOf(r), errors.New(text)}
+	case r.State != queue.Claimed && r.State != queue.Completed:
+		return fmt.Errorf("request %s is %s: %s", r.ID, r.State, r.Reason)
+	case change == nil || change.State == queue.ChangeApplied:
+		return nil
+	case change.State == queue.ChangeRolledBack:
+		return fmt.Errorf("the change was rolled back, and request %s is as it was: %s", r.ID, change.Detail)
+	}
+	return fmt.Errorf("the change to request %s was not made: %s", r.ID, change.Detail)
+}
+
+// exitCodeOf gives the exit code of the batch task that failed a request, or 1.
+func exitCodeOf(r *api.Request) int {
+	codes, _ := r.Stages[r.Failure.Stage].Outputs["exit_codes"].(map[string]any)
+	for _, task := range slices.Sorted(maps.Keys(codes)) {
+		if code, _ := strconv.Atoi(asText(codes[task])); code > 0 && code < 256 {
+			return code
+		}
+	}
+	return 1
+}
