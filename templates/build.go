@@ -25,7 +25,7 @@ type builder struct {
 }
 
 func build(t *Template) error {
-	b := &builder{t: t, constants: newEvaluator(nil), jobs: map[string]*jobFile{}}
+	b := &builder{t: t, constants: newEvaluator(maxWork, nil), jobs: map[string]*jobFile{}}
 	// Each step relies on those before it, and would only echo their problems.
 	for _, step := range []func(){b.blocks, b.connect, b.checkJobs, b.pool, b.findShape, b.warn} {
 		if step(); len(b.list) > 0 {

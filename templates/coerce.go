@@ -78,6 +78,9 @@ func coerceList(data any, kind cty.Type, field string) (_ cty.Value, err error) 
 	if kind.IsTupleType() && len(list) != kind.Length() {
 		return cty.NilVal, inputError(field, "must have exactly %d elements", kind.Length())
 	}
+	if kind.IsSetType() && kind.ElementType() != cty.String && len(list) > maxSetSize {
+		return cty.NilVal, inputError(field, "has more than the limit of %d elements", maxSetSize)
+	}
 	elements := make([]cty.Value, len(list))
 	for i, element := range list {
 		var elementType cty.Type

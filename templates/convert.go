@@ -8,6 +8,7 @@ import (
 	"io"
 	"math/big"
 	"regexp"
+	"strconv"
 
 	"github.com/zclconf/go-cty/cty"
 )
@@ -42,6 +43,17 @@ func inRange(number *big.Float) bool {
 	return !number.IsInf() && exponent <= 1000 && exponent >= -1000
 }
 
+// formatNumber keeps a whole number exact, and a fraction as exact as JSON's
+// readers take it: 1/3 does not need 150 digits.
+func formatNumber(number *big.Float) string {
+	if number.IsInt() {
+		whole, _ := number.Int(nil)
+		return whole.String()
+	}
+	nearest, _ := number.Float64()
+	return strconv.FormatFloat(nearest, 'f', -1, 64)
+}
+
 // textOf spells a known string, number or bool.
 func textOf(val cty.Value) (string, bool) {
 	if val.IsNull() || !val.IsKnown() {
@@ -51,9 +63,9 @@ func textOf(val cty.Value) (string, bool) {
 	case cty.String:
 		return val.AsString(), true
 	case cty.Number:
-		return val.AsBigFloat().Text('f', -1), true
+		return formatNumber(val.AsBigFloat()), true
 	case cty.Bool:
-		return fmt.Sprint(val.True()), true
+		return strconv.FormatBool(val.True()), true
 	}
 	return "", false
 }

@@ -1,13 +1,9 @@
 package templates
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"maps"
-	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/zclconf/go-cty/cty"
 	"github.com/zclconf/go-cty/cty/convert"
@@ -43,15 +39,15 @@ type Outputs struct {
 func (t *Template) Evaluate(name string, scope Scope) (Instance, error) {
 	stage := t.Stage(name)
 	if stage == nil {
-		return Instance{}, invalidConfig(name, fmt.Errorf("template %q has no stage %q", t.Name, name), nil)
+		return Instance{}, invalidConfig(name, fmt.Errorf("template %q has no stage %q", t.Name, name))
 	}
 	r, err := t.newRun(scope)
 	if err != nil {
-		return Instance{}, invalidConfig(name, err, nil)
+		return Instance{}, invalidConfig(name, err)
 	}
 	instance, err := r.instance(stage)
 	if err != nil {
-		return Instance{}, invalidConfig(name, err, r.secrets)
+		return Instance{}, invalidConfig(name, err)
 	}
 	return instance, nil
 }
@@ -167,13 +163,13 @@ func (r *run) explainAbsence(v *value, err error) error {
 func (t *Template) Outputs(scope Scope) (Outputs, error) {
 	r, err := t.newRun(scope)
 	if err != nil {
-		return Outputs{}, invalidConfig("", err, nil)
+		return Outputs{}, invalidConfig("", err)
 	}
 	outputs := Outputs{Values: map[string]any{}}
 	for _, output := range t.OutputBlocks {
 		val, err := r.exact.value(output.value)
 		if err != nil && r.absentStage(output.value) == "" {
-			return Outputs{}, invalidConfig("", err, r.secrets)
+			return Outputs{}, invalidConfig("", err)
 		}
 		if err != nil || !val.IsWhollyKnown() {
 			continue
@@ -197,20 +193,9 @@ type evaluationError struct {
 func (e *evaluationError) Error() string   { return e.failure.Error() }
 func (e *evaluationError) Unwrap() []error { return []error{e.failure, e.problems} }
 
-// invalidConfig masks secrets, since some functions quote what they refuse.
-func invalidConfig(stage string, cause error, secrets []string) error {
+func invalidConfig(stage string, cause error) error {
 	var p problems
 	p.addError(lineOf("", 0), cause)
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
-	var pairs []string
-	for _, secret := range secrets {
-		quoted := strconv.Quote(secret)
-		pairs = append(pairs, quoted[1:len(quoted)-1], Mask, secret, Mask)
-	}
-	mask := strings.NewReplacer(pairs...)
-	for i := range p.list {
-		p.list[i].Message = mask.Replace(p.list[i].Message)
-	}
 	refused := &Error{p.list}
 	f := failure.New(failure.InvalidConfig, "%s", refused)
 	f.Stage = stage

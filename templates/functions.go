@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net/url"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"unicode/utf8"
@@ -33,7 +34,7 @@ var functions = sync.OnceValue(func() map[string]function.Function {
 		"startswith": textTest(strings.HasPrefix), "endswith": textTest(strings.HasSuffix), "strcontains": textTest(strings.Contains),
 
 		"coalesce": stdlib.CoalesceFunc, "compact": stdlib.CompactFunc, "concat": stdlib.ConcatFunc,
-		"contains": stdlib.ContainsFunc, "distinct": stdlib.DistinctFunc, "element": stdlib.ElementFunc,
+		"contains": stdlib.ContainsFunc, "distinct": distinctFunc(), "element": stdlib.ElementFunc,
 		"flatten": stdlib.FlattenFunc, "keys": stdlib.KeysFunc, "length": lengthFunc(), "lookup": stdlib.LookupFunc,
 		"merge": stdlib.MergeFunc, "reverse": stdlib.ReverseListFunc, "slice": stdlib.SliceFunc,
 		"sort": stdlib.SortFunc, "values": stdlib.ValuesFunc, "zipmap": stdlib.ZipmapFunc,
@@ -182,6 +183,26 @@ func lengthFunc() function.Function {
 				return cty.NumberIntVal(int64(args[0].LengthInt())), nil
 			}
 			return cty.NilVal, fmt.Errorf("a %s has no length", args[0].Type().FriendlyName())
+		},
+	})
+}
+
+// distinctFunc takes linear time, where cty's takes quadratic.
+func distinctFunc() function.Function {
+	return function.New(&function.Spec{
+		Params: []function.Parameter{{Name: "list", Type: cty.List(cty.DynamicPseudoType)}},
+		Type:   function.StaticReturnType(cty.DynamicPseudoType),
+		Impl: func(args []cty.Value, _ cty.Type) (cty.Value, error) {
+			if !args[0].IsWhollyKnown() {
+				return cty.DynamicVal, nil
+			}
+			seen := map[string]bool{}
+			return cty.TupleVal(slices.DeleteFunc(args[0].AsValueSlice(), func(element cty.Value) bool {
+				key := string(encodeJSON(plain(element)))
+				repeated := seen[key]
+				seen[key] = true
+				return repeated
+			})), nil
 		},
 	})
 }

@@ -103,7 +103,7 @@ func explainHCL1(err error) error {
 
 func variablesOf(body *hclsyntax.Body, text string) []jobVariable {
 	var variables []jobVariable
-	constants := newEvaluator(nil)
+	constants := newEvaluator(maxJobWork, nil)
 	for _, b := range body.Blocks {
 		switch {
 		case b.Type == "variable" && len(b.Labels) == 1 && hclsyntax.ValidIdentifier(b.Labels[0]):

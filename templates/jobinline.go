@@ -46,7 +46,7 @@ func fileCalls(body *hclsyntax.Body) []*hclsyntax.FunctionCallExpr {
 func pathEvaluator(body *hclsyntax.Body, variables cty.Value) *evaluator {
 	const passes = 4
 	locals, known := localsOf(body), map[string]cty.Value{}
-	e := newEvaluator(map[string]cty.Value{"var": variables, "local": cty.EmptyObjectVal})
+	e := newEvaluator(maxJobWork, map[string]cty.Value{"var": variables, "local": cty.EmptyObjectVal})
 	// Every path is within the job's folder, so abspath has nothing to add.
 	e.ctx.Functions = map[string]function.Function{"abspath": textFunc(func(name string) (string, error) { return name, nil })}
 	for range passes {

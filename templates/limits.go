@@ -18,4 +18,10 @@ const (
 	maxInputValues = 2048
 	// maxWork is what one evaluation may spend; see meter.
 	maxWork = 32 << 20
+	// maxJobWork is for the defaults and file names in one job file. What it
+	// does not cover is left to Nomad.
+	maxJobWork = maxWork / 32
+	// maxSetSize bounds an input that is a set of anything but strings, in which
+	// cty may compare each element with every other.
+	maxSetSize = 64
 )

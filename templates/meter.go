@@ -17,12 +17,16 @@ import (
 type meter struct {
 	left int
 	err  error
+	// sawSecret says that the expression being evaluated has used a sensitive value.
+	sawSecret bool
 }
 
 // What a meter charges, beside one for each byte of a string.
 const (
 	nodeCost  = 128
 	valueCost = 32
+	// cty prints a fraction in order to compare it.
+	fractionCost = 8192
 )
 
 // meterVariable is a name that no expression can spell.
@@ -53,6 +57,7 @@ func (m *meter) weigh(val cty.Value, depth int) {
 		m.err = errTooDeep
 	}
 	m.spend(valueCost)
+	m.sawSecret = m.sawSecret || val.IsMarked()
 	val, _ = val.Unmark()
 	switch {
 	case m.err != nil:
@@ -62,6 +67,8 @@ func (m *meter) weigh(val cty.Value, depth int) {
 		m.spend(len(val.AsString()))
 	case val.Type() == cty.Number && !inRange(val.AsBigFloat()):
 		m.err = errNumberRange
+	case val.Type() == cty.Number && !val.AsBigFloat().IsInt():
+		m.spend(fractionCost)
 	case val.CanIterateElements():
 		// Finding a type common to a tuple's elements takes quadratic time.
 		m.spend(val.LengthInt() * val.LengthInt() / 2)
@@ -204,40 +211,4 @@ func meterChildren(expr hclsyntax.Expression) hclsyntax.Expression {
 		}
 	}
 	return expr
-}
-
-// evaluator evaluates metered expressions on one budget.
-type evaluator struct {
-	ctx   *hcl.EvalContext
-	meter *meter
-}
-
-func newEvaluator(variables map[string]cty.Value) *evaluator {
-	m := &meter{left: maxWork}
-	root := &hcl.EvalContext{Variables: map[string]cty.Value{meterVariable: cty.CapsuleVal(meterType, m)}, Functions: functions()}
-	return (&evaluator{root, m}).with(variables)
-}
-
-// with returns an evaluator that has further variables and the same budget.
-func (e *evaluator) with(variables map[string]cty.Value) *evaluator {
-	ctx := e.ctx.NewChild()
-	ctx.Variables = variables
-	return &evaluator{ctx, e.meter}
-}
-
-// run evaluates what metered returned. The error is an *Error.
-func (e *evaluator) run(expr hclsyntax.Expression) (val cty.Value, err error) {
-	// cty panics at a misuse, and an author's expression must not end a replica.
-	defer func() {
-		if cause := recover(); cause != nil {
-			val, err = cty.DynamicVal, problemAt(expr.Range(), "the expression cannot be evaluated: %s", clip(fmt.Sprint(cause)))
-		}
-	}()
-	val, diags := expr.Value(e.ctx)
-	if e.meter.err != nil {
-		return cty.DynamicVal, problemAt(expr.Range(), "%s", e.meter.err)
-	}
-	var p problems
-	p.addDiagnostics(expr.Range(), diags[:min(len(diags), maxProblems)])
-	return val, p.err()
 }

@@ -39,7 +39,6 @@ type run struct {
 	exact *evaluator
 	// sampled, made on first use, has placeholders for that.
 	sampled *evaluator
-	secrets []string
 }
 
 func (t *Template) newRun(scope Scope) (*run, error) {
@@ -61,8 +60,7 @@ func (t *Template) newRun(scope Scope) (*run, error) {
 		request = requestValue(cty.UnknownVal(cty.String), cty.UnknownVal(cty.String))
 	}
 	variables := map[string]cty.Value{"input": inputs, "request": request, "stage": cty.ObjectVal(stages)}
-	secrets := secretsIn(secretsIn(nil, inputs, false), variables["stage"], false)
-	return &run{t: t, scope: scope, exact: newEvaluator(variables), secrets: secrets}, nil
+	return &run{t: t, scope: scope, exact: newEvaluator(maxWork, variables)}, nil
 }
 
 func requestValue(id, owner cty.Value) cty.Value {

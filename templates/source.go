@@ -30,22 +30,25 @@ type Source struct {
 // ReadPath reads a template's folder, its usher.hcl, or a lone job file with
 // the files that it names in file(). It never reads outside that folder.
 func ReadPath(path string) (Source, error) {
-	real, err := filepath.EvalSymlinks(path)
+	target, err := filepath.EvalSymlinks(path)
 	if err != nil {
 		return Source{}, fmt.Errorf("read the template: %w", err)
 	}
-	folder, lone := real, ""
-	if info, err := os.Stat(real); err == nil && !info.IsDir() {
-		folder, lone = filepath.Dir(real), filepath.Base(real)
+	folder, lone := target, ""
+	if info, err := os.Stat(target); err == nil && !info.IsDir() {
+		folder, lone = filepath.Split(target)
 	}
-	root, err := os.OpenRoot(folder)
+	if lone == mainFile {
+		lone = ""
+	}
+	root, err := os.OpenRoot(filepath.Clean(folder))
 	if err != nil {
 		return Source{}, fmt.Errorf("read the template: %w", err)
 	}
 	defer func() { _ = root.Close() }()
 
 	var source Source
-	if lone == "" || lone == mainFile {
+	if lone == "" {
 		source, err = readFolder(root.FS())
 	} else {
 		source, err = readLoneJob(root.FS(), lone)

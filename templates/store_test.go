@@ -5,11 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
-	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"github.com/usherq/usher/internal/teststack"
@@ -24,14 +24,6 @@ func newStore(t *testing.T) *Store {
 // described is a template of one stage that is told apart by its description.
 func described(name, description string) Source {
 	return named(name, fmt.Sprintf("template %q { description = %q }\nstage \"secret\" \"key\" {}", name, description))
-}
-
-func named(name, text string, files ...string) Source {
-	source := Source{Name: name, Files: map[string][]byte{mainFile: []byte(text)}}
-	for pair := range slices.Chunk(files, 2) {
-		source.Files[pair[0]] = []byte(pair[1])
-	}
-	return source
 }
 
 func push(t *testing.T, s *Store, sources ...Source) {
@@ -57,13 +49,6 @@ func resolve(t *testing.T, s *Store, ref string) *Template {
 		t.Fatal(err)
 	}
 	return template
-}
-
-func equal[T any](t *testing.T, got, want T, options ...cmp.Option) {
-	t.Helper()
-	if diff := cmp.Diff(want, got, append(options, cmpopts.EquateEmpty())...); diff != "" {
-		t.Errorf("(-want +got)\n%s", diff)
-	}
 }
 
 func TestConcurrentPushesAreNumberedWithoutAGap(t *testing.T) {
@@ -148,4 +133,115 @@ func TestTheLogRecordsWhoDidWhatAndWhen(t *testing.T) {
 		{Name: "shop", Revision: 2, Author: "ana", Retracted: "slow"},
 		{Name: "shop", Revision: 1, Author: "ana", Tags: []string{"stable"}},
 	}, cmpopts.IgnoreFields(Revision{}, "Time", "Message"))
+}
+
+func TestTagsFollowTheRules(t *testing.T) {
+	s := newStore(t)
+	push(t, s, described("shop", "one"), described("shop", "two"))
+	for _, name := range []string{"stable", "v1.2-rc_3", "_x", ".x", "-x", "Latest", strings.Repeat("t", 128)} {
+		tag(t, s, "shop:1", name)
+		equal(t, resolve(t, s, "shop:"+name).Revision, 1)
+	}
+	for _, name := range []string{"latest", "", "1st", "7", "é", "a b", "a:b", "a/b", "a\n", strings.Repeat("t", 129)} {
+		if _, err := s.Tag(t.Context(), "shop:1", name, TagOptions{}); !errors.Is(err, ErrInvalid) {
+			t.Errorf("tag %q: got %v", name, err)
+		}
+	}
+	equal(t, resolve(t, s, "shop:latest").Revision, 2)
+	if _, err := s.Untag(t.Context(), "shop", "stable", TagOptions{}); err != nil {
+		t.Fatal(err)
+	}
+	_, err := s.Resolve(t.Context(), "shop:stable")
+	says(t, err, `no tag "stable"`)
+}
+
+func TestAWrongReferenceSaysWhichPartIsWrong(t *testing.T) {
+	s := newStore(t)
+	push(t, s, described("shop", ""))
+	tag(t, s, "shop", "stable")
+	for ref, want := range map[string]string{
+		"shpo":       `did you mean "shop"?`,
+		"shop:stabl": `did you mean "stable"?`,
+		"shop:2":     "the highest is 1",
+		"shop:0":     "neither a revision nor a tag",
+		"shop:1:log": "neither a revision nor a tag",
+		"":           "not a template name",
+	} {
+		_, err := s.Resolve(t.Context(), ref)
+		if says(t, err, want); !errors.Is(err, ErrNotFound) {
+			t.Errorf("%q: %v is not ErrNotFound", ref, err)
+		}
+	}
+}
+
+func TestRetractionRefusesNewRequestsAndKeepsPinnedOnes(t *testing.T) {
+	s := newStore(t)
+	push(t, s, described("shop", "one"), described("shop", "two"), described("shop", "three"))
+	tag(t, s, "shop:3", "stable")
+	pins := resolve(t, s, "shop:stable").Pins
+	retract := func(ref string, replacement int) error {
+		_, err := s.Retract(t.Context(), ref, RetractOptions{Reason: "it leaks", Replacement: replacement})
+		return err
+	}
+	says(t, retract("shop:3", 3), "cannot replace")
+	says(t, retract("shop:3", 9), "cannot replace")
+	equal(t, retract("shop:3", 1), nil)
+	equal(t, []int{resolve(t, s, "shop").Revision, resolve(t, s, "shop:stable").Revision}, []int{1, 1})
+
+	_, err := s.Resolve(t.Context(), "shop:3")
+	if says(t, err, "shop:3", "it leaks"); !errors.Is(err, ErrRetracted) {
+		t.Errorf("%v is not ErrRetracted", err)
+	}
+	_, err = s.Tag(t.Context(), "shop:3", "next", TagOptions{})
+	says(t, err, "retracted")
+	_, err = s.Rollback(t.Context(), "shop:3", PushOptions{})
+	says(t, err, "it leaks")
+	pinned, err := NewStore(s.client, "{test}:").Pinned(t.Context(), pins)
+	if err != nil || pinned.Description != "three" {
+		t.Errorf("got %v, %v", pinned, err)
+	}
+
+	equal(t, retract("shop:1", 0), nil)
+	equal(t, resolve(t, s, "shop:stable").Revision, 2)
+	equal(t, retract("shop:2", 0), nil)
+	_, err = s.Resolve(t.Context(), "shop")
+	says(t, err, "it leaks")
+	push(t, s, described("shop", "four"))
+	equal(t, resolve(t, s, "shop").Revision, 4)
+}
+
+func TestPullReturnsTheBytesThatWerePushed(t *testing.T) {
+	s := newStore(t)
+	source := named("shop", "\ufeffstage \"secret\" \"key\" {}\r\n", "logo.png", "\x89PNG\x00\xff", "é f/empty", "")
+	push(t, s, source)
+	pulled, revision, err := s.Pull(t.Context(), "shop")
+	equal(t, err, nil)
+	equal(t, pulled, source)
+	equal(t, revision, 1)
+}
+
+func TestResolveNoticesThatRedisWasEmptied(t *testing.T) {
+	s := newStore(t)
+	push(t, s, described("shop", "before"))
+	equal(t, resolve(t, s, "shop").Description, "before")
+	equal(t, s.client.FlushAll(t.Context()).Err(), nil)
+	push(t, s, described("shop", "after"))
+	equal(t, resolve(t, s, "shop").Description, "after")
+}
+
+func TestDiffIgnoresHowAFileWasSaved(t *testing.T) {
+	before := loose("a", "one\ntwo\n", "same", "x\n", "gone", "bye\n", "image", "\x89\x01")
+	after := loose("a", "one\r\n2\r\n", "same", "\ufeffx", "image", "\x89\x02")
+	equal(t, Diff("s:1", before, "s:2", after), `--- s:1/a
++++ s:2/a
+@@ -1,2 +1,2 @@
+ one
+-two
++2
+--- s:1/gone
++++ /dev/null
+@@ -1 +0,0 @@
+-bye
+Binary files s:1/image and s:2/image differ
+`)
 }
