@@ -42,16 +42,10 @@ func (s Shared) Read(ctx context.Context, call stages.Call) (stages.Reading, err
 	return stages.Reading{}, err
 }
 
-// Plan looks for the other request only once there is an environment. A plan
-// made earlier stands for every owner who asks for the same.
+// Plan looks for the other request only once there is an environment and an
+// owner. A plan made earlier stands for every owner who asks for the same.
 func (s Shared) Plan(ctx context.Context, call stages.Call) (stages.Plan, error) {
-	switch {
-	case call.Action == stages.Destroy:
-		return stages.Plan{}, nil
-	case call.Request.ID == "":
-		return stages.Plan{Failure: failure.New(failure.InvalidConfig,
-			`a member of a pool has no owner to share with; add when = request.id != "" so that the stage runs once the member is taken`)}, nil
-	case call.Provisional || call.Environment == "":
+	if call.Action == stages.Destroy || call.Provisional || call.Environment == "" || call.Request.ID == "" {
 		return stages.Plan{}, nil
 	}
 	_, err := s.find(ctx, call)

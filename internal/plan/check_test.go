@@ -34,7 +34,6 @@ func TestAWrongTemplateIsRefusedWithItsLineAndTheChoices(t *testing.T) {
 		{"output not given", balancer + `output "url" { value = stage.front.uri }`, "",
 			`usher.hcl:4: stage "front" gives no output "uri"; did you mean "url"?`},
 		{"host not allowed", `stage "http" "ping" { url = "https://api.example.com" }`, "", `usher.hcl:3: stage "ping": url: the host api.example.com is not allowed`},
-		{"shared in a pool", "pool { size = 1 }\n" + `stage "shared" "db" { request = "db" }`, "", `usher.hcl:4: stage "db": a member of a pool has no owner`},
 		{"a job that does not parse", "", webJob("usr = \"nobody\""), `web.nomad.hcl:13: Unsupported argument`},
 		{"a job that is not valid", "", webJob("kill_timeout = \"-1s\""), `web.nomad.hcl:9: Nomad refused the job`},
 		{"a module's workload that is not valid", `stage "balancer" "front" {

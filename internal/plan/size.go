@@ -57,7 +57,7 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 }
 
 func (p *Planner) sizeStage(ctx context.Context, size *Size, stage *templates.Stage, instance templates.Instance, request stages.Request) error {
-	module, _, err := p.kinds.Module(ctx, stage.Kind)
+	module, description, err := p.kinds.Module(ctx, stage.Kind)
 	if errors.Is(err, kinds.ErrUnknown) {
 		return failure.New(failure.ModuleAway, "no module is registered for the kind %q; an operator adds one with usher module add", stage.Kind)
 	}
@@ -78,7 +78,8 @@ func (p *Planner) sizeStage(ctx context.Context, size *Size, stage *templates.St
 			return err
 		}
 	}
-	if planned.Failure != nil {
+	// A pool leaves a personal stage for whoever takes the member.
+	if planned.Failure != nil && (request.ID != "" || !description.Personal) {
 		return planned.Failure
 	}
 	return nil

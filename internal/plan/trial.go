@@ -30,7 +30,7 @@ var (
 // tryPlan has the module plan a first start, and Nomad validate its workload.
 func (c *check) tryPlan(ctx context.Context, stage *templates.Stage, module stages.Module, trial templates.Trial) error {
 	request := stages.Request{Template: c.template.Name, Revision: c.template.Revision}
-	if c.template.Pool == nil || stage.Personal {
+	if c.template.Pool == nil || stage.Personal || c.described[stage.Name].Personal {
 		request.ID, request.Owner = "placeholder", "placeholder"
 	}
 	planned, err := module.Plan(ctx, stages.Call{
