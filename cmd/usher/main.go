@@ -43,6 +43,7 @@ func commands(a *app) []section {
 			auditCommand(a),
 		}},
 		{"Running Usher", []*cobra.Command{
+			devCommand(a),
 			serveCommand(a),
 			doctorCommand(a),
 			versionCommand(a),

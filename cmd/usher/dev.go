@@ -1,0 +1,166 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/devstack"
+	"github.com/usherq/usher/internal/redisconn"
+	"github.com/usherq/usher/internal/server"
+	"github.com/usherq/usher/templates"
+)
+
+// dev is usher serve with a stack of its own around it.
+type dev struct {
+	*app
+	serve   serveFlags
+	options devstack.Options
+}
+
+func devCommand(a *app) *cobra.Command {
+	d := &dev{app: a, options: devstack.Options{Redis: devstack.RedisOptions{Durable: true}}}
+	command := &cobra.Command{
+		Use:   "dev",
+		Short: "Run Usher with a Redis, Consul and Nomad of its own, to try it",
+		Long: `Start Redis, Consul and Nomad on free loopback ports, load the example templates,
+and serve until Ctrl-C, which stops everything and keeps nothing. It needs neither
+root nor Docker. Tasks run as you, so submit only jobs that you trust.
+
+The three programs are looked for in $USHER_TOOLS, in .tools/bin at or above the
+working directory or this program, and on PATH. Any flag of usher serve may be given.`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
+	}
+	flags := command.Flags()
+	d.serve.register(flags)
+	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Name != "listen" })
+	d.serve.logLevel = "warn" // or the log would scroll the advice away
+	flags.IntVar(&d.options.CPU, "cpu", 100_000, "the `MHz` that Nomad may hand out")
+	flags.IntVar(&d.options.MemoryMB, "memory", 20_000, "the `MB` that Nomad may hand out; try 300 to see guestbooks wait")
+	flags.BoolVar(&d.options.Docker, "docker", false, "let jobs use the docker driver as well as raw_exec")
+	return command
+}
+
+func (d *dev) run(ctx context.Context) error {
+	if err := checkFree(d.serve.Listen); err != nil {
+		return err
+	}
+	forgetOtherClusters()
+	d.note("Starting Redis, Consul and Nomad...")
+	stack, err := devstack.Start(ctx, d.options)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		d.note("Stopping the jobs, Nomad, Consul and Redis...")
+		stack.Stop()
+	}()
+	if err := d.prepare(ctx, stack); err != nil {
+		return err
+	}
+	replica, err := d.serve.server(ctx, d.app)
+	if err != nil {
+		return err
+	}
+	d.welcome(replica.URL(), stack)
+	return replica.Run(ctx)
+}
+
+// checkFree reports a taken address before anything slow is started.
+func checkFree(addr string) error {
+	listener, err := net.Listen("tcp", addr)
+	if err != nil {
+		return fmt.Errorf("%w; if another Usher is running, stop it or give --listen HOST:PORT", err)
+	}
+	return listener.Close()
+}
+
+// forgetOtherClusters keeps a token or namespace that the shell holds for a real cluster out of this one.
+func forgetOtherClusters() {
+	for _, variable := range os.Environ() {
+		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "NOMAD_") || strings.HasPrefix(name, "CONSUL_") {
+			_ = os.Unsetenv(name)
+		}
+	}
+}
+
+// prepare points the server at the stack, and gives the stack the examples and their program.
+func (d *dev) prepare(ctx context.Context, stack *devstack.Stack) error {
+	self, err := os.Executable()
+	if err != nil {
+		return err
+	}
+	d.serve.Redis = stack.RedisURL
+	err = errors.Join(stack.Provide("usher", self), os.Setenv("NOMAD_ADDR", stack.NomadAddr), os.Setenv("CONSUL_HTTP_ADDR", stack.ConsulAddr))
+	if err != nil {
+		return err
+	}
+	return d.loadExamples(ctx, stack)
+}
+
+func (d *dev) loadExamples(ctx context.Context, stack *devstack.Stack) error {
+	prefix, err := server.Prefix(d.serve.Installation)
+	if err != nil {
+		return err
+	}
+	redis, err := redisconn.Open(stack.RedisURL)
+	if err != nil {
+		return err
+	}
+	defer redis.Close()
+	store := templates.NewStore(redis, prefix)
+	for _, example := range templates.Examples() {
+		if _, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example"}); err != nil {
+			return fmt.Errorf("load the example %s: %w", example.Name, err)
+		}
+	}
+	return nil
+}
+
+func (d *dev) welcome(url string, stack *devstack.Stack) {
+	addresses := map[string]string{"usher": url, "nomad": stack.NomadAddr, "consul": stack.ConsulAddr, "redis": stack.RedisURL, "logs": stack.Dir}
+	var setUp string
+	if folder := folderOffPath(); folder != "" {
+		setUp += fmt.Sprintf("  export PATH=%q\n", folder+":$PATH")
+	}
+	if url != client.DefaultAddr {
+		setUp += "  export USHER_ADDR=" + url + "\n"
+	}
+	_ = d.show(addresses, func() {
+		d.say(`
+Usher is ready at %s
+
+  Nomad   %s
+  Consul  %s
+  Redis   %s
+  Logs    %s/*/log
+
+In another terminal, try:
+
+%s  usher submit guestbook    # starts an environment and prints its URL
+  usher status              # lists your requests
+  usher release ID          # removes one
+
+Ctrl-C stops everything.`, url, stack.NomadAddr, stack.ConsulAddr, stack.RedisURL, stack.Dir, setUp)
+	})
+}
+
+// folderOffPath is this program's folder, unless typing usher already runs it.
+func folderOffPath() string {
+	self, _ := os.Executable()
+	typed, _ := exec.LookPath("usher")
+	if resolved, err := filepath.EvalSymlinks(typed); err == nil && resolved == self {
+		return ""
+	}
+	return filepath.Dir(self)
+}
