@@ -25,6 +25,14 @@ func commands(a *app) []section {
 			extendCommand(a),
 			releaseCommand(a),
 		}},
+		{"Approvals and stages", []*cobra.Command{
+			approvalsCommand(a),
+			approveCommand(a),
+			rejectCommand(a),
+			rotateCommand(a),
+			graphCommand(a),
+			stageCommand(a),
+		}},
 		{"Templates and modules", []*cobra.Command{
 			templateCommand(a),
 			moduleCommand(a),

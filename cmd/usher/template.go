@@ -21,7 +21,7 @@ func templateCommand(a *app) *cobra.Command {
 job file. A TEMPLATE is NAME, NAME:REVISION or NAME:TAG.`,
 	}
 	command.AddCommand(
-		templateInitCommand(a), templateCheckCommand(a), templateRenderCommand(a), templatePushCommand(a),
+		templateInitCommand(a), templateCheckCommand(a), templateRenderCommand(a), templateGraphCommand(a), templatePushCommand(a),
 		templateListCommand(a), templateShowCommand(a), templateMergedCommand(a), templateImportersCommand(a),
 		templateLogCommand(a), templateDiffCommand(a), templatePullCommand(a),
 		templateTagCommand(a), templateUntagCommand(a), templateRollbackCommand(a), templateRetractCommand(a),
