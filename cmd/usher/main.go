@@ -39,6 +39,7 @@ func commands(a *app) []section {
 		}},
 		{"Operating", []*cobra.Command{
 			queueCommand(a),
+			poolCommand(a),
 			eventsCommand(a),
 			webhookCommand(a),
 			orphansCommand(a),
