@@ -31,6 +31,11 @@ func (t *Template) bind(given map[string]json.RawMessage) (json.RawMessage, erro
 	}
 	bound := make(map[string]json.RawMessage, len(t.Inputs))
 	var texts textCheck
+	for _, stage := range t.Stages {
+		if stage.job != nil {
+			texts.openers = append(texts.openers, stage.job.openers...)
+		}
+	}
 	for _, in := range t.Inputs {
 		var err error
 		if bound[in.Name], err = in.bind(given[in.Name], &texts); err != nil {
@@ -55,6 +60,12 @@ func (in *Input) bind(given json.RawMessage, texts *textCheck) (json.RawMessage,
 		return in.fallback, nil
 	case data == Mask && in.Sensitive:
 		return nil, inputError(in.Name, "is %q, which only stands in for the real value; send that", Mask)
+	}
+	// An untyped input whose default is a list or an object takes those as text too.
+	if text, ok := data.(string); ok && in.kind == cty.DynamicPseudoType && bytes.ContainsAny(in.fallback[:1], "[{") {
+		if decoded, err := decodeJSON([]byte(text)); err == nil {
+			data = decoded
+		}
 	}
 	val, err := in.accept(data)
 	if err != nil {
@@ -113,6 +124,9 @@ func inputError(field, format string, args ...any) error {
 // textCheck refuses text that Nomad would expand, also where only two values
 // side by side would spell the opening.
 type textCheck struct {
+	// openers are the job files' own delimiters.
+	openers []string
+	// opens and continues name the last fields that could be either half.
 	opens, continues string
 }
 
@@ -140,7 +154,7 @@ func (c *textCheck) check(field string, data any) error {
 }
 
 func (c *textCheck) checkString(field, text string) error {
-	if err := checkText(text); err != nil {
+	if err := checkText(text, c.openers); err != nil {
 		return inputError(field, "%s", err)
 	}
 	opens, continues := strings.HasSuffix(text, "$") || strings.HasSuffix(text, "{"), strings.HasPrefix(text, "{")

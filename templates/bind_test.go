@@ -58,6 +58,7 @@ func TestInputsAreTakenAsPeopleSendThem(t *testing.T) {
 		{"note", `"\"a\" \\n\n<é> 日本 $5 100% {x} }}"`, `"\"a\" \\n\n<é> 日本 $5 100% {x} }}"`},
 		{"zones", `["b", "a", "b"]`, `["a","b"]`},
 		{"zones", `"[\"a\"]"`, `["a"]`},
+		{"free", `"{\"a\": 1}"`, `{"a":1}`},
 		{"db", `{"host": "h"}`, `{"host":"h","port":5432}`},
 		{"db", `{"port": "1", "host": "h"}`, `{"host":"h","port":1}`},
 		{"free", `{"b": [9007199254740993, null], "a": 0.1}`, `{"a":0.1,"b":[9007199254740993,null]}`},
@@ -107,6 +108,12 @@ func TestAWrongInputIsRefusedByName(t *testing.T) {
 			t.Errorf("%s: got %#v", c.field, err)
 		}
 	}
+}
+
+func TestAJobsOwnDelimiterIsRefusedInAnInput(t *testing.T) {
+	template := mustLoad(t, loose("job.hcl", "variable \"v\" {}\n"+job("template {\nleft_delimiter = \"[[\"\ndata = \"v=${var.v}\"\n}")))
+	_, err := template.Bind(fieldsOf([]byte(`{"v": "[[ env 1 ]]"}`)))
+	says(t, err, `input "v" contains "[["`)
 }
 
 func TestAnOwnersNameIsCheckedLikeAnInput(t *testing.T) {

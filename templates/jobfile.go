@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 	"github.com/zclconf/go-cty/cty"
+	"github.com/zclconf/go-cty/cty/convert"
 )
 
 // jobKind is the one kind that this package knows, because its file is part of
@@ -31,6 +32,8 @@ type jobFile struct {
 	morePorts bool
 	// services lists the fixed names under which services are registered.
 	services []string
+	// openers lists the custom delimiters of template blocks that variables reach.
+	openers  []string
 	warnings problems
 }
 
@@ -129,6 +132,11 @@ func variableOf(b *hclsyntax.Block, text string, constants *evaluator) jobVariab
 	}
 	if attribute := b.Body.Attributes["default"]; attribute != nil {
 		v.required, v.fallback = false, constantOrNull(attribute.Expr, constants)
+		// Nomad converts a default more freely than Bind does a client's value.
+		var err error
+		if v.fallback, err = convert.Convert(v.fallback, v.kind); err != nil || count(plain(v.fallback)) > maxInputValues {
+			v.fallback = cty.NullVal(cty.DynamicPseudoType)
+		}
 	}
 	if attribute := b.Body.Attributes["description"]; attribute != nil {
 		v.description, _ = textOf(constantOrNull(attribute.Expr, constants))

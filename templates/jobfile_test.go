@@ -55,6 +55,10 @@ variable "ports" {
 }
 variable "count" { default = 2 }
 variable "opaque" { default = uuidv4() }
+variable "loose" {
+  type    = object({ on = bool })
+  default = { on = "1", extra = 2 }
+}
 variable "untyped" {}
 variables { region = "eu" }
 job "My App" {}`))
@@ -62,7 +66,7 @@ job "My App" {}`))
 	equal(t, string(encodeJSON(template.Inputs[:3])), `[{"name":"image","type":"string","description":"What to run","required":true},`+
 		`{"name":"ports","type":"map(number)","required":false,"default":{"http":80}},{"name":"count","type":"number","required":false,"default":2}]`)
 	config := evaluate(t, template, "main", Scope{Inputs: bind(t, template, `{"image": "redis", "count": "3", "untyped": [1]}`)}).Config
-	equal(t, field(config, "vars"), `{"count":3,"image":"redis","ports":{"http":80},"region":"eu","untyped":[1]}`)
+	equal(t, field(config, "vars"), `{"count":3,"image":"redis","loose":{"on":true},"ports":{"http":80},"region":"eu","untyped":[1]}`)
 }
 
 func TestALoneJobGivesItsAddresses(t *testing.T) {

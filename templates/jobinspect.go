@@ -95,6 +95,8 @@ func (j *jobFile) inspectBlocks(body *hclsyntax.Body) {
 			if readOnly, _ := literalAttribute(b.Body, "read_only"); fixed && readOnly != "true" {
 				j.warnings.add(b.TypeRange, volumeWarning, source)
 			}
+		case "template":
+			j.inspectTemplate(b.Body)
 		case "config":
 			j.inspectMounts(b.Body)
 		}
@@ -120,6 +122,13 @@ func (j *jobFile) inspectService(service *hclsyntax.Block) {
 	}
 	connect := slices.ContainsFunc(service.Body.Blocks, func(b *hclsyntax.Block) bool { return b.Type == "connect" })
 	j.morePorts = j.morePorts || !fixed || connect
+}
+
+func (j *jobFile) inspectTemplate(body *hclsyntax.Body) {
+	opener, _ := literalAttribute(body, "left_delimiter")
+	if data := body.Attributes["data"]; opener != "" && data != nil && len(data.Expr.Variables()) > 0 {
+		j.openers = append(j.openers, opener)
+	}
 }
 
 var hostMount = regexp.MustCompile(`^(/[^:$]*):[^:]*(:rw)?$`)

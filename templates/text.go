@@ -57,16 +57,16 @@ func firstNonText(data []byte) int {
 // Nomad expands ${…} and {{…}} on the node, where there is no way to escape
 // them. The error is an *InputError for the field.
 func CheckText(field, text string) error {
-	if err := checkText(text); err != nil {
+	if err := checkText(text, nil); err != nil {
 		return &InputError{field, fmt.Sprintf("%s %s", field, err)}
 	}
 	return nil
 }
 
-func checkText(text string) error {
-	for _, opener := range []string{"${", "%{", "{{"} {
+func checkText(text string, moreOpeners []string) error {
+	for _, opener := range append([]string{"${", "%{", "{{"}, moreOpeners...) {
 		if strings.Contains(text, opener) {
-			return fmt.Errorf("contains %q, which Nomad would expand; leave it out, or put a space between the two characters", opener)
+			return fmt.Errorf("contains %q, which Nomad would expand; leave it out, or put a space between its characters", opener)
 		}
 	}
 	if strings.ContainsRune(text, 0) {

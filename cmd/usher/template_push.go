@@ -147,7 +147,7 @@ func checkTemplate(cmd *cobra.Command, a *app, argument, name string, offline bo
 
 func templateRenderCommand(a *app) *cobra.Command {
 	var name, only string
-	var inputs []string
+	var inputs inputFlags
 	command := &cobra.Command{
 		Use:   "render PATH|TEMPLATE",
 		Short: "Print the Nomad job as it stands after each stage",
@@ -159,13 +159,9 @@ stages' outputs are placeholders, as are required inputs that are not given.`,
 			if err != nil {
 				return err
 			}
-			body := api.RenderTemplate{TemplateFiles: files, Inputs: map[string]json.RawMessage{}}
-			for _, input := range inputs {
-				key, value, ok := strings.Cut(input, "=")
-				if !ok {
-					return usageError(cmd, fmt.Errorf("write the input %q as key=value", input))
-				}
-				body.Inputs[key], _ = json.Marshal(value) // a string always encodes
+			body := api.RenderTemplate{TemplateFiles: files}
+			if body.Inputs, err = inputs.inputs(cmd.InOrStdin()); err != nil {
+				return usageError(cmd, err)
 			}
 			var rendering api.Rendering
 			if err := a.client.Post(cmd.Context(), templatePath(ref, "render"), body, &rendering); err != nil {
@@ -178,7 +174,7 @@ stages' outputs are placeholders, as are required inputs that are not given.`,
 		},
 	}
 	command.Flags().StringVar(&name, "name", "", templateNameHelp)
-	command.Flags().StringArrayVarP(&inputs, "input", "i", nil, "an input as `key=value`; may be repeated")
+	inputs.addTo(command)
 	command.Flags().StringVar(&only, "stage", "", "print only the job after this `stage`, in the form that nomad job plan -json takes")
 	return command
 }
