@@ -3,7 +3,9 @@ package templates
 import (
 	"cmp"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -21,11 +23,21 @@ func parseHCL(name, text string) (*hclsyntax.Body, error) {
 	body, ok := file.Body.(*hclsyntax.Body)
 	if diags.HasErrors() || !ok {
 		// Whatever follows the first syntax error is mostly its echo.
+		slices.SortStableFunc(diags, func(a, b *hcl.Diagnostic) int { return cmp.Compare(startOf(a), startOf(b)) })
 		var p problems
 		p.addDiagnostics(lineOf(name, 1), diags[:min(1, len(diags))])
 		return nil, &Error{p.list}
 	}
 	return body, nil
+}
+
+func startOf(diag *hcl.Diagnostic) int {
+	// An unclosed block is reported at its opening, though a later mistake is
+	// the usual cause.
+	if diag.Subject == nil || strings.HasPrefix(diag.Summary, "Unclosed") {
+		return math.MaxInt
+	}
+	return diag.Subject.Start.Byte
 }
 
 // checkTokens bounds brackets, and the chains of operators that nest without
