@@ -145,6 +145,7 @@ func TestFailuresOnASmallCluster(t *testing.T) {
 	}{
 		{"a request pauses when its room is taken and goes on when it is back", pausesForRoom},
 		{"a preempted request starts over at the front", restartsAtTheFront},
+		{"a request that restarts keeps its room through the pause", keepsItsRoom},
 		{"a rule sends a request to the back", requeuesAtTheBack},
 		{"a deadline ends an evaluation that stays pending", endsAPendingEvaluation},
 	} {
@@ -210,6 +211,18 @@ func restartsAtTheFront(t *testing.T, u *installation, gate string) {
 	}
 	u.Release(second.ID)
 	u.Release(first.ID)
+}
+
+func keepsItsRoom(t *testing.T, u *installation, gate string) {
+	u.PushJob("crash", taskJob{MemoryMB: 60, Args: []string{"-gate", gate, "-exit", "3"}, Group: "restart { attempts = 0 }"},
+		"on_failure \"crash_loop\" {\n class = \"restart\"\n attempts = 1\n}")
+	first := u.AwaitStage(u.Submit("crash", nil).ID, "main", "running")
+	second := u.Submit("web", nil)
+	openGate(t, gate)
+	// Had the second taken the room, the first would wait instead of failing again.
+	awaitFailure(u, first.ID, "budget_spent", "Exit Code: 3")
+	u.Await(second.ID, "claimed")
+	u.Release(second.ID)
 }
 
 func requeuesAtTheBack(t *testing.T, u *installation, gate string) {

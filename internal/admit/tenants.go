@@ -54,9 +54,10 @@ func occupy(m *matcher, holdings []jobs.Holding, environments []environment) (*r
 
 // promise sets aside the stages still to come. A pending environment holds
 // nobody up, so it is promised nothing, unless all it waited for was the room
-// that has now come free.
+// that has now come free. A request that is building while it stops is about
+// to start over at the front, and keeps its room for that.
 func (r *room) promise(t *tenant) {
-	if !t.building || t.stopping || t.pending != "" && t.pending != failure.NoRoom {
+	if !t.building || t.stopping && t.request == "" || t.pending != "" && t.pending != failure.NoRoom {
 		return
 	}
 	var claims []claim

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -103,6 +104,10 @@ func (w *worker) progress() (queue.Progress, error) {
 	}
 	// Until its first job, a request that awaits approval keeps no room.
 	p.Building = !w.work.Stopping && !settled && (p.Pending != awaitingApproval || len(p.Jobs) > 0)
+	if w.restarting() {
+		p.Building, p.Finished = true, nil
+		p.Reason = cmp.Or(p.Reason, "pausing before it starts over")
+	}
 	if w.inPool() && settled {
 		deferred := slices.ContainsFunc(w.sorted(), func(s *stage) bool { return s.deferred })
 		p.Warm, p.Complete = true, !deferred && !w.template.PersonalOutputs() && !w.allBatch()

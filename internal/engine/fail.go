@@ -107,6 +107,10 @@ func (w *worker) end(verdict failure.Verdict) {
 	if verdict.Class != failure.Restart && verdict.Class != failure.Requeue {
 		stop.Outcome, verdict.Class = queue.Failed, failure.Permanent
 	}
+	if stop.Front {
+		// On the list, it would lose its room to the next request during the pause.
+		w.RestartAt, stop.Backoff = w.Clock+stop.Backoff, 0
+	}
 	w.log.Info("stopping an environment", "template", w.work.Template, "class", verdict.Class, "reason", verdict.Reason, "detail", verdict.Error())
 	w.next.Stop, w.next.Reason = stop, verdict.Error()
 }

@@ -35,6 +35,9 @@ type record struct {
 	Warn time.Duration `json:"warn,omitempty"`
 	Max  time.Duration `json:"max,omitempty"`
 
+	// RestartAt is when a request that starts over at the front may do so.
+	RestartAt moment `json:"restart_at,omitempty"`
+
 	Degraded bool `json:"degraded,omitempty"`
 	// Repairs lists when the recent ones began.
 	Repairs []moment `json:"repairs,omitempty"`

@@ -23,6 +23,12 @@ func (w *worker) tornDown() bool {
 	return !slices.ContainsFunc(w.sorted(), func(s *stage) bool { return !s.absent() })
 }
 
+// restarting reports whether the request is going back to the front of the list.
+// Its environment keeps its room until then.
+func (w *worker) restarting() bool {
+	return w.RestartAt > 0 && w.work.Request != nil && w.work.Request.Outcome == queue.Waiting
+}
+
 func (w *worker) finish(ctx context.Context) error {
 	if err := w.lease.Finish(ctx); err != nil {
 		return err

@@ -120,7 +120,7 @@ func (w *worker) runOnce(ctx context.Context) (again bool, err error) {
 	if w.Ledger.Dirty() {
 		return w.sync(ctx), nil
 	}
-	if w.work.Stopping && w.tornDown() {
+	if w.work.Stopping && w.tornDown() && (!w.restarting() || w.due(w.RestartAt)) {
 		return false, w.finish(ctx)
 	}
 	return again, nil

@@ -68,7 +68,9 @@ local function commit_request()
 
   if arg.state == 'stopping' and r.state ~= 'stopping' then
     save(r, { back = arg.back, backoff = arg.backoff, attempts = arg.back and (r.attempts or 0) + 1 })
-    return stop(r, arg.outcome, arg.reason, arg.failure)
+    stop(r, arg.outcome, arg.reason, arg.failure)
+    if arg.back == 'front' then call('SADD', key.building, e.id) end -- it keeps its room to start over
+    return
   end
   if r.state == 'stopping' then return save(r, { waits_for = arg.reason or false }) end
   save(r, { reason = arg.reason or false, stage = arg.stage or false })
