@@ -11,6 +11,7 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/danielgtaylor/huma/v2"
+	"github.com/danielgtaylor/huma/v2/validation"
 	"github.com/gin-gonic/gin"
 )
 
@@ -133,6 +134,9 @@ func causesOf(errs []error) []Cause {
 			field = rest
 		}
 		causes[i] = Cause{Field: field, Message: detail.Message}
+		if detail.Message == validation.MsgExpectedMatchAtLeastOneSchema { // only a Scalar has several
+			causes[i].Message = "expected a string or a number"
+		}
 	}
 	return causes
 }
