@@ -76,6 +76,9 @@ func (w *worker) descends(s, ancestor *stage, seen map[*stage]bool) bool {
 
 func (w *worker) stop(s *stage) {
 	w.fire(s, "stop")
+	if s.Previous != "" && (!s.Touched || s.Config == "") {
+		s.Config = s.Previous // the module must destroy what it made, not what was only planned
+	}
 	s.Planned, s.Tasks, s.notBefore = !s.Begun, nil, 0
 }
 
