@@ -52,28 +52,26 @@ func TestARequestIsClaimedThoughNomadRestartsWhileItStarts(t *testing.T) {
 	fetch(t, r.Output("url"))
 }
 
-// stutterer follows each line of a stream with itself and with the one before.
-type stutterer struct {
+// lineEditor changes a stream line by line.
+type lineEditor struct {
 	http.ResponseWriter
-	partial, previous []byte
-	lines             *atomic.Int64
+	edit    func(line []byte) []byte
+	partial []byte
 }
 
-func (s *stutterer) Unwrap() http.ResponseWriter { return s.ResponseWriter }
+func (e *lineEditor) Unwrap() http.ResponseWriter { return e.ResponseWriter }
 
-func (s *stutterer) Write(data []byte) (int, error) {
-	s.partial = append(s.partial, data...)
+func (e *lineEditor) Write(data []byte) (int, error) {
+	e.partial = append(e.partial, data...)
 	for {
-		end := bytes.IndexByte(s.partial, '\n') + 1
+		end := bytes.IndexByte(e.partial, '\n') + 1
 		if end == 0 {
 			return len(data), nil
 		}
-		line := s.partial[:end]
-		if _, err := s.ResponseWriter.Write(slices.Concat(line, line, s.previous)); err != nil {
+		if _, err := e.ResponseWriter.Write(e.edit(e.partial[:end])); err != nil {
 			return 0, err
 		}
-		s.previous, s.partial = line, s.partial[end:]
-		s.lines.Add(1)
+		e.partial = e.partial[end:]
 	}
 }
 
@@ -84,7 +82,13 @@ func TestAStageAdvancesOnceThoughEventsComeTwice(t *testing.T) {
 	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
 		if r.URL.Path == "/v1/event/stream" {
 			r.Header.Del("Accept-Encoding")
-			w = &stutterer{ResponseWriter: w, lines: &repeated}
+			var previous []byte
+			w = &lineEditor{ResponseWriter: w, edit: func(line []byte) []byte {
+				repeated.Add(1)
+				stutter := slices.Concat(line, line, previous)
+				previous = line
+				return stutter
+			}}
 		}
 		next.ServeHTTP(w, r)
 	})
