@@ -74,8 +74,10 @@ func (w *worker) apply(def *templates.Stage, s *stage) {
 
 func (w *worker) takePlan(def *templates.Stage, s *stage, planned stages.Plan, description stages.Description) {
 	switch {
+	case w.work.Stopping:
 	case w.work.Request == nil && (description.Personal || len(planned.Tasks) > 0):
 		s.deferred = true
+		w.stop(s) // it begins anew, with its whole deadline, once it is known who asked
 	case planned.Failure != nil:
 		s.notBefore = w.Clock + pollInterval
 		w.fail(def, s, *planned.Failure)
@@ -101,7 +103,9 @@ func (w *worker) callApply(def *templates.Stage, s *stage) {
 }
 
 func (w *worker) takeResult(def *templates.Stage, s *stage, result stages.Result, description stages.Description) {
-	w.takeRemarks(s, result)
+	if w.takeRemarks(s, result); w.work.Stopping {
+		return // nothing more is started, and nothing can fail any more
+	}
 	if result.Status != stages.Done {
 		w.reopen(s)
 		s.notBefore = w.Clock + pollAfter(result)

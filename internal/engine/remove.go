@@ -107,7 +107,7 @@ func (w *worker) remove(ctx context.Context, s *stage) bool {
 	}
 	w.fire(s, "remove")
 	if !w.work.Stopping { // otherwise the record stays as the request's last word
-		*s = stage{Name: s.Name, Kind: s.Kind, Parents: s.Parents, State: s.State, Unwanted: s.Unwanted}
+		*s = stage{Name: s.Name, Kind: s.Kind, Parents: s.Parents, State: s.State, Unwanted: s.Unwanted, deferred: s.deferred}
 	}
 	return true
 }

@@ -137,10 +137,13 @@ func (r *Runner) Evidence(ctx context.Context, l *Ledger, stage string) []string
 func (r *Runner) lastLines(ctx context.Context, alloc *jobs.Allocation, task string) []string {
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
-	if events := deref(alloc.TaskStates[task]).Events; len(events) > 0 {
-		flushed := time.Unix(0, events[len(events)-1].Time).Add(logFlush)
-		time.Sleep(min(time.Until(flushed), logFlush))
+	var last int64
+	for name, state := range alloc.TaskStates {
+		if events := state.Events; len(events) > 0 && (task == "" || name == task) {
+			last = max(last, events[len(events)-1].Time)
+		}
 	}
+	time.Sleep(min(time.Until(time.Unix(0, last).Add(logFlush)), logFlush))
 	var streams [][]string
 	var current jobs.LogLine
 	// A failure is reported with whatever lines could be read.
