@@ -230,6 +230,6 @@ func TestFlagFromAnEarlierRoundIsDropped(t *testing.T) {
 func TestNewerFormatIsRefused(t *testing.T) {
 	f := newFixture(t)
 	f.ok(f.Ping(f.ctx))
-	f.ok(f.redis.HSet(f.ctx, f.prefix+"meta", "format", format+1).Err())
+	f.ok(f.redis.HSet(f.ctx, f.prefix+"meta", "format", Format+1).Err())
 	f.refused(f.Ping(f.ctx), ErrFormat)
 }

@@ -14,8 +14,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// format is the version of what this package stores.
-const format = 1
+// Format is the version of all that Usher stores in Redis.
+const Format = 1
 
 // Options configures a Queue.
 type Options struct {
@@ -71,12 +71,12 @@ var formatScript = newScript("format")
 
 // Ping checks that Redis answers, and that this release can read what it holds.
 func (q *Queue) Ping(ctx context.Context) error {
-	stored, err := q.run(ctx, formatScript, args{"format": format}).Int()
+	stored, err := q.run(ctx, formatScript, args{}).Int()
 	if err != nil {
 		return err
 	}
-	if stored > format {
-		return refusal(ErrFormat, "Redis holds format %d, written by a newer Usher; this one reads up to format %d", stored, format)
+	if stored > Format {
+		return refusal(ErrFormat, "Redis holds format %d, written by a newer Usher; this one reads up to format %d", stored, Format)
 	}
 	return nil
 }

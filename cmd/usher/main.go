@@ -54,6 +54,8 @@ func commands(a *app) []section {
 		{"Running Usher", []*cobra.Command{
 			devCommand(a),
 			serveCommand(a),
+			backupCommand(a),
+			restoreCommand(a),
 			doctorCommand(a),
 			versionCommand(a),
 			guestbookCommand(a),

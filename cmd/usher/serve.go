@@ -12,6 +12,11 @@ import (
 	"github.com/usherq/usher/internal/server"
 )
 
+const (
+	defaultRedis        = "redis://127.0.0.1:6379"
+	defaultInstallation = "usher"
+)
+
 // serveFlags configures a replica.
 type serveFlags struct {
 	server.Options
@@ -21,8 +26,8 @@ type serveFlags struct {
 func (f *serveFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&f.Listen, "listen", "127.0.0.1:4700", "the `HOST:PORT` of the API")
 	flags.StringVar(&f.Advertise, "advertise", "", "the `URL` at which modules and tasks reach the API (default: the address listened on)")
-	flags.StringVar(&f.Installation, "installation", "usher", "the `name` that keeps this Usher's keys and jobs apart from another's")
-	flags.StringVar(&f.Redis, "redis", "redis://127.0.0.1:6379", "the `URL` of a Redis server, Sentinel or Cluster")
+	flags.StringVar(&f.Installation, "installation", defaultInstallation, "the `name` that keeps this Usher's keys and jobs apart from another's")
+	flags.StringVar(&f.Redis, "redis", defaultRedis, "the `URL` of a Redis server, Sentinel or Cluster")
 	flags.IntVar(&f.RedisReplicas, "redis-replicas", 0, "how many Redis replicas must have a request before it is acknowledged")
 	flags.DurationVar(&f.Lease, "takeover", 4*time.Second, "how long a dead replica keeps its work")
 	flags.DurationVar(&f.SweepEvery, "sweep-every", 10*time.Second, "the time between looks for jobs that should not be running")

@@ -1,4 +1,2 @@
--- Marks an empty store with this format, and returns the store's format.
--- arg: format.
-call('HSETNX', key.meta, 'format', arg.format)
-return tonumber(call('HGET', key.meta, 'format'))
+-- Returns the store's format, or 0 if no replica has marked it yet.
+return tonumber(call('HGET', key.meta, 'format')) or 0
