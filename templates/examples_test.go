@@ -1,14 +1,22 @@
 package templates
 
-import "testing"
+import (
+	"testing"
+
+	"github.com/usherq/usher/internal/teststack"
+)
 
 func TestEveryExampleLoadsAndEvaluates(t *testing.T) {
 	sources := append(Examples(), Starter("My Shop"))
 	if len(sources) < 2 {
 		t.Fatal("no example is embedded")
 	}
+	store := NewStore(teststack.Redis(t), "{test}:")
 	for _, source := range sources {
-		template, err := Load(source)
+		if _, err := store.Push(t.Context(), source, PushOptions{}); err != nil {
+			t.Fatalf("%s: %v", source.Name, err)
+		}
+		template, err := store.Resolve(t.Context(), source.Name)
 		if err != nil {
 			t.Fatalf("%s: %v", source.Name, err)
 		}

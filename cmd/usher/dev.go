@@ -120,9 +120,20 @@ func (d *dev) loadExamples(ctx context.Context, stack *devstack.Stack) error {
 	defer redis.Close()
 	store := templates.NewStore(redis, prefix)
 	for _, example := range templates.Examples() {
-		if _, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example"}); err != nil {
+		_, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example", Check: withoutPool})
+		if err != nil && !errors.Is(err, errHasPool) {
 			return fmt.Errorf("load the example %s: %w", example.Name, err)
 		}
+	}
+	return nil
+}
+
+var errHasPool = errors.New("the template has a pool")
+
+// withoutPool leaves out an example that would start jobs that nobody asked for.
+func withoutPool(_ context.Context, template *templates.Template) error {
+	if template.Pool != nil {
+		return errHasPool
 	}
 	return nil
 }
