@@ -3,8 +3,12 @@ package server
 import (
 	"context"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/usherq/usher/internal/api"
 )
@@ -52,25 +56,36 @@ func (o *outages) note(server string, err error) {
 	switch {
 	case err != nil && !o.away[server]:
 		o.log.Warn("a server is away; deadlines stand still", "server", server, "error", err)
-		o.away[server] = true
 	case err == nil && o.away[server]:
 		o.log.Info("a server is back", "server", server)
-		delete(o.away, server)
 		o.lastAway = time.Now()
+	}
+	o.away[server] = err != nil
+}
+
+var serverUp = prometheus.NewDesc("usher_server_up", "Whether this replica can reach a server.", []string{"server"}, nil)
+
+func (o *outages) Describe(descriptions chan<- *prometheus.Desc) { descriptions <- serverUp }
+
+func (o *outages) Collect(metrics chan<- prometheus.Metric) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for server, away := range o.away {
+		metrics <- prometheus.MustNewConstMetric(serverUp, prometheus.GaugeValue, map[bool]float64{false: 1}[away], server)
 	}
 }
 
 func (o *outages) Away() bool {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	return len(o.away) > 0
+	return slices.Contains(slices.Collect(maps.Values(o.away)), true)
 }
 
 func (o *outages) LastAway() time.Time {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	if len(o.away) > 0 {
+	if o.Away() {
 		return time.Now()
 	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
 	return o.lastAway
 }

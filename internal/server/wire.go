@@ -134,6 +134,7 @@ func (s *Server) wireEngine(context.Context) (err error) {
 func (s *Server) wireAPI(context.Context) error {
 	hooks := webhook.New(webhook.Options{Redis: s.redis, Prefix: s.prefix, Queue: s.queue, Logger: s.log})
 	figures := metrics.New(metrics.Options{Queue: s.queue, Templates: s.templates.Names, Logger: s.log})
+	figures.Registry.MustRegister(s.outages)
 	s.run(hooks.Run, figures.Run)
 
 	s.api.Logger, s.api.Version, s.api.Planner = s.log, s.options.Version, s.planner

@@ -1,0 +1,18 @@
+# From the repository's root: docker build -f deploy/Dockerfile -t usher .
+FROM golang:1.26 AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG VERSION=dev
+RUN CGO_ENABLED=0 go build -trimpath -ldflags "-s -w -X main.version=${VERSION}" -o /usher ./cmd/usher
+
+FROM scratch
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /usher /usher
+USER 65532:65532
+# Beyond loopback, Usher starts only with authentication set.
+ENV USHER_LISTEN=0.0.0.0:4700
+EXPOSE 4700
+ENTRYPOINT ["/usher"]
+CMD ["serve"]

@@ -1,0 +1,21 @@
+# All that Usher needs of Nomad. Repeat the block for each namespace that its
+# templates use.
+namespace "default" {
+  capabilities = [
+    "parse-job",       # render job files
+    "submit-job",      # register, rewrite, stop and purge jobs
+    "list-jobs",       # sweep
+    "read-job",        # follow evaluations and allocations
+    "alloc-lifecycle", # replace an unhealthy allocation
+    "read-fs",         # read tasks' logs, with their sizes
+  ]
+}
+
+# Admission counts the room that other jobs take only in namespaces that it can
+# read. If other namespaces share these nodes, add:
+#
+#   namespace "*" { capabilities = ["list-jobs", "read-job"] }
+
+node {
+  policy = "read"
+}

@@ -1,0 +1,176 @@
+package e2e
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	consul "github.com/hashicorp/consul/api"
+	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/internal/devstack"
+	"github.com/usherq/usher/internal/teststack"
+)
+
+func deployFile(t *testing.T, name string) string {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", "deploy", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(text)
+}
+
+// deployment is the job in deploy/, on a stack with ACLs.
+type deployment struct {
+	*testing.T
+	stack *devstack.Stack
+	job   *nomad.Job
+	token string // an operator's
+}
+
+func (d *deployment) must(_ any, err error) {
+	d.Helper()
+	if err != nil {
+		d.Fatal(err)
+	}
+}
+
+func deploy(t *testing.T) *deployment {
+	const secret = "the secret of the deployment under test"
+	d := &deployment{T: t, stack: teststack.Start(t, devstack.Options{
+		ACL: true, Redis: devstack.RedisOptions{Config: []string{deployFile(t, "redis.conf")}},
+	})}
+	cluster, catalog := d.stack.Nomad(), d.stack.Consul()
+	d.must(cluster.ACLPolicies().Upsert(&nomad.ACLPolicy{Name: "usher", Rules: deployFile(t, "nomad-policy.hcl")}, nil))
+	nomadToken, _, err := cluster.ACLTokens().Create(&nomad.ACLToken{Type: "client", Policies: []string{"usher"}}, nil)
+	d.must(nil, err)
+	_, _, err = catalog.ACL().PolicyCreate(&consul.ACLPolicy{Name: "usher", Rules: deployFile(t, "consul-policy.hcl")}, nil)
+	d.must(nil, err)
+	consulToken, _, err := catalog.ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLTokenPolicyLink{{Name: "usher"}}}, nil)
+	d.must(nil, err)
+	_, _, err = cluster.Variables().Create(&nomad.Variable{Path: "nomad/jobs/usher", Items: nomad.VariableItems{
+		"USHER_REDIS": d.stack.RedisURL, "USHER_JWT_SECRET": secret,
+		"NOMAD_ADDR": d.stack.NomadAddr, "NOMAD_TOKEN": nomadToken.SecretID,
+		"CONSUL_HTTP_ADDR": d.stack.ConsulAddr, "CONSUL_HTTP_TOKEN": consulToken.SecretID,
+	}}, nil)
+	d.must(nil, err)
+	d.job, err = cluster.Jobs().ParseHCLOpts(&nomad.JobsParseRequest{
+		JobHCL:    deployFile(t, "usher.nomad.hcl"),
+		Variables: fmt.Sprintf("advertise = \"http://127.0.0.1:1\"\ndriver = \"raw_exec\"\ncommand = %q", usherBinary),
+	})
+	d.must(nil, err)
+	d.token, err = jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
+		"sub": "ops", "roles": []string{"operator"}, "exp": time.Now().Add(time.Hour).Unix(),
+	}).SignedString([]byte(secret))
+	d.must(nil, err)
+	d.roll("1")
+	return d
+}
+
+// roll replaces both replicas, and waits until Nomad calls that a success.
+func (d *deployment) roll(release string) {
+	d.job.Meta = map[string]string{"release": release}
+	registered, _, err := d.stack.Nomad().Jobs().Register(d.job, nil)
+	d.must(nil, err)
+	teststack.Eventually(d, "release "+release+" is deployed", func() bool {
+		latest, _, err := d.stack.Nomad().Jobs().LatestDeployment("usher", nil)
+		return err == nil && latest != nil && latest.JobSpecModifyIndex == registered.JobModifyIndex && latest.Status == "successful"
+	})
+}
+
+// healthy lists the replicas as a load balancer would.
+func (d *deployment) healthy() (urls []string) {
+	entries, _, _ := d.stack.Consul().Health().Service("usher", "", true, nil)
+	for _, entry := range entries {
+		urls = append(urls, fmt.Sprintf("http://%s:%d", entry.Service.Address, entry.Service.Port))
+	}
+	return urls
+}
+
+func (d *deployment) client() *installation {
+	return &installation{Name: "usher", Stack: d.stack, t: d.T, token: d.token, via: &replica{URL: d.healthy()[0]}}
+}
+
+// load posts requests until ctx ends, and at most a thousand. It repeats none,
+// so any call that fails is an error.
+func (d *deployment) load(ctx context.Context) (ids []string) {
+	for i := 0; ctx.Err() == nil && i < 1000; i++ {
+		template := map[bool]string{true: "web", false: "light"}[i%40 == 0]
+		urls := d.healthy()
+		if len(urls) == 0 {
+			d.Error("no replica is healthy")
+			break
+		}
+		answer, err := send(d.Context(), http.MethodPost, urls[i%len(urls)]+"/job", object{"template": template}, "Authorization", "Bearer "+d.token)
+		if err != nil || answer.Status != http.StatusAccepted {
+			d.Errorf("POST %d answered %d %s: %v", i, answer.Status, answer.Body, err)
+			break
+		}
+		ids = append(ids, filepath.Base(answer.Header.Get("Location")))
+		time.Sleep(100 * time.Millisecond) // the pace of the load
+	}
+	return ids
+}
+
+func TestDeployedJobLosesNoRequestInARollingUpdate(t *testing.T) {
+	t.Parallel()
+	d := deploy(t)
+	u := d.client()
+	u.MustCLI("doctor")
+	u.PushJob("web", taskJob{Args: []string{"-say", "hello"}})
+	pushStages(u, "light", `stage "secret" "key" {}`)
+	before := d.healthy()
+
+	ctx, stop := context.WithCancel(t.Context())
+	var ids []string
+	var loading sync.WaitGroup
+	loading.Go(func() { ids = d.load(ctx) })
+	defer loading.Wait()
+	defer stop()
+	d.roll("2")
+	stop()
+	loading.Wait()
+	if after := d.healthy(); len(after) != 2 || slices.Contains(before, after[0]) || slices.Contains(before, after[1]) {
+		t.Fatalf("the replicas were %v and are %v", before, after)
+	}
+
+	u = d.client()
+	for _, id := range ids {
+		if r := u.Await(id, "claimed"); r.Epoch != 1 {
+			t.Errorf("a request started over: %s", r)
+		}
+	}
+	t.Logf("%d requests were posted during the update", len(ids))
+
+	// The rights that a start does not need: logs, repair and removal.
+	web := u.Get(ids[0])
+	wantMention(t, u.MustCLI("logs", web.ID), "hello")
+	events := u.Events(web.ID)
+	fetch(t, web.Output("url")+"/sick")
+	events.awaitNth(1, "recovered")
+	wantEveryMetric(t, u.Call(http.MethodGet, "/metrics", nil).OK().Body)
+	for _, id := range ids {
+		u.Cancel(id)
+	}
+	u.AwaitNoJobs()
+}
+
+// wantEveryMetric checks the names that the alerts and the dashboard use.
+func wantEveryMetric(t *testing.T, served string) {
+	used := regexp.MustCompile(`(usher|process)_[a-z_]+`).FindAllString(deployFile(t, "alerts.yml")+deployFile(t, "grafana-dashboard.json"), -1)
+	slices.Sort(used)
+	for _, name := range slices.Compact(used) {
+		if !regexp.MustCompile(`(?m)^` + name + `[{ ]`).MatchString(served) {
+			t.Errorf("deploy/ uses the metric %s, which is not served", name)
+		}
+	}
+}
