@@ -62,13 +62,13 @@ func TestTheCommandLineTakesARequestFromSubmitToRelease(t *testing.T) {
 	u := startUsher(t, usherOptions{})
 	u.pushTalker(false)
 
-	submitted := u.transcript("submit talker --name pr-1 --ttl 1h", 0, "starting", "main", "claimed", "usher release pr-1")
+	submitted := u.transcript("submit talker --name pr-1 --ttl 1h", 0, "starting", "main", "claimed", "usher release ")
 	address, found := strings.CutPrefix(strings.TrimSpace(submitted.Stdout), "url = ")
 	if !found {
 		t.Fatalf("standard output is %q, want only the outputs", submitted.Stdout)
 	}
 	fetch(t, address+"/health")
-	u.transcript("status pr-1", 0, "claimed", "url="+address, "(sensitive)", "Expires", "done in")
+	u.transcript("status pr-1", 0, "claimed", "url="+address, "password=(sensitive)", "Expires", "done in")
 	u.transcript("status pr-1 -o url", 0, address)
 	u.transcript("status", 0, "pr-1", "talker:1")
 	u.transcript("logs pr-1", 0, "[main] hello (sensitive)")
@@ -105,7 +105,7 @@ func TestSubmitExitsWithABatchTasksCode(t *testing.T) {
 	t.Parallel()
 	u := startUsher(t, usherOptions{})
 	u.pushTalker(true)
-	u.transcript("submit talker --wait -i exit=0", 0, "completed")
+	u.transcript("submit talker --wait -i exit=0", 0, "completed", "main.main exited with 0")
 	u.transcript("submit talker --wait -i exit=7 --name bad", 7, "batch_failed", "hello (sensitive)")
 	u.transcript("status bad", 0, "exit codes: main=7")
 	u.transcript("logs bad", 0, "hello (sensitive)")

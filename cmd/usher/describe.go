@@ -121,3 +121,9 @@ func stateOf(r *api.Request) string {
 }
 
 func templateOf(r *api.Request) string { return fmt.Sprintf("%s:%d", r.Template, r.Revision) }
+
+// exitCodesOf gives a batch stage's exit codes by task.
+func exitCodesOf(stage queue.StageStatus) map[string]any {
+	codes, _ := stage.Outputs["exit_codes"].(map[string]any)
+	return codes
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -84,8 +85,10 @@ func printRequest(a *app, r *api.Request) {
 			}
 		}
 	}
-	var inputs map[string]json.RawMessage
-	_ = json.Unmarshal(r.Inputs, &inputs) // there may be none
+	var inputs map[string]any
+	decoder := json.NewDecoder(bytes.NewReader(r.Inputs))
+	decoder.UseNumber()
+	_ = decoder.Decode(&inputs) // there may be none
 	add("ID", r.ID)
 	add("Name", r.Name)
 	add("Owner", r.Owner)
@@ -139,7 +142,7 @@ func printStages(a *app, r *api.Request) {
 	stages := a.table("STAGE", "KIND", "STATE", "DETAIL")
 	for _, name := range stageOrder(r) {
 		stage := r.Stages[name]
-		codes, _ := stage.Outputs["exit_codes"].(map[string]any)
+		codes := exitCodesOf(stage)
 		detail := strings.Join(addressesOf(stage), " ")
 		if len(codes) > 0 {
 			detail = "exit codes: " + strings.Join(asPairs(codes), " ")

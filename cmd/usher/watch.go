@@ -147,20 +147,23 @@ func (w *watcher) result() error {
 			w.say("%s = %s", name, plain(asText(r.Outputs[name])))
 		}
 		if len(r.Outputs) == 0 {
-			w.printAddresses(&r)
+			w.printStageResults(&r)
 		}
 		if r.State == queue.Claimed {
-			w.note("\nWhen you are done: usher release %s", cmp.Or(r.Name, r.ID))
+			w.note("\nWhen you are done: usher release %s", r.ID)
 		}
 	})
 	return cmp.Or(verdict, err)
 }
 
-// printAddresses stands in for the outputs of a template that has none.
-func (w *watcher) printAddresses(r *api.Request) {
+// printStageResults stands in for the outputs of a template that has none.
+func (w *watcher) printStageResults(r *api.Request) {
 	for _, name := range stageOrder(r) {
 		for _, address := range addressesOf(r.Stages[name]) {
 			w.say("%s.%s", name, strings.Replace(plain(address), "=", " = ", 1))
+		}
+		for _, code := range asPairs(exitCodesOf(r.Stages[name])) {
+			w.say("%s.%s", name, strings.Replace(plain(code), "=", " exited with ", 1))
 		}
 	}
 }
@@ -179,14 +182,14 @@ func verdictOn(r *api.Request, change *queue.ChangeReport) error {
 	case change == nil || change.State == queue.ChangeApplied:
 		return nil
 	case change.State == queue.ChangeRolledBack:
-		return fmt.Errorf("the change was rolled back, and request %s is as it was: %s", r.ID, change.Detail)
+		return fmt.Errorf("the change was rolled back, and request %s runs as before: %s", r.ID, change.Detail)
 	}
 	return fmt.Errorf("the change to request %s was not made: %s", r.ID, change.Detail)
 }
 
 // exitCodeOf gives the exit code of the batch task that failed a request, or 1.
 func exitCodeOf(r *api.Request) int {
-	codes, _ := r.Stages[r.Failure.Stage].Outputs["exit_codes"].(map[string]any)
+	codes := exitCodesOf(r.Stages[r.Failure.Stage])
 	for _, task := range slices.Sorted(maps.Keys(codes)) {
 		if code, _ := strconv.Atoi(asText(codes[task])); code > 0 && code < 256 {
 			return code

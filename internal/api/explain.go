@@ -68,7 +68,7 @@ func problemFor(err error) *Problem {
 	}
 	for _, known := range statuses {
 		if errors.Is(err, known.err) {
-			return problem(known.status, "%v", err)
+			return problem(known.status, "%s", strings.TrimPrefix(err.Error(), known.err.Error()+": "))
 		}
 	}
 	if refusal, ok := errors.AsType[*registry.InvalidError](err); ok {

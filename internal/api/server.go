@@ -79,7 +79,7 @@ type Server struct {
 	// logSometimes keeps an outage from filling the log with one line per call.
 	logSometimes rate.Sometimes
 
-	draining context.Context //nolint:containedctx // a signal that every stream hangs on
+	draining context.Context
 	drain    context.CancelFunc
 }
 
@@ -134,7 +134,7 @@ func (s *Server) Drain() { s.drain() }
 // untilDrained returns a context for work that has no end of its own.
 func (s *Server) untilDrained(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := context.WithCancel(ctx)
-	stop := context.AfterFunc(s.draining, cancel) //nolint:contextcheck // joins two contexts
+	stop := context.AfterFunc(s.draining, cancel)
 	return ctx, func() { stop(); cancel() }
 }
 

@@ -77,7 +77,7 @@ func New(options Options) *Client {
 }
 
 func trusting(file string) (*tls.Config, error) {
-	certificates, err := os.ReadFile(file) //nolint:gosec // the user names the file
+	certificates, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("read CA certificates: %w", err)
 	}
