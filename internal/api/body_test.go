@@ -67,7 +67,7 @@ func TestABadBodyIsRefusedWithItsCause(t *testing.T) {
 		{`{"template":"a:\"{","labels":{"x":"1","x":"2"}}`, 400, "labels.x: duplicate key"},
 		{strings.Repeat("[", 100) + strings.Repeat("]", 100), 400, "nested more than 64"},
 		{`{"template":"a","priority":1e999}`, 400, "out of range"},
-		{`{"tempalte":"a"}`, 422, `tempalte: unknown field; did you mean "template"?`},
+		{`{"templat":"a"}`, 422, `templat: unknown field; did you mean "template"?`},
 		{`{"template":"a","Template":"b"}`, 422, `did you mean "template"?`},
 		{`{"template":"a","zzz":1}`, 422, "the fields are labels, priority, template"},
 		{`{}`, 422, "template: this field is required"},

@@ -68,7 +68,7 @@ func (c *Client) Follow(ctx context.Context, path string, query url.Values, each
 			return context.Cause(ctx)
 		case <-time.After(250 * time.Millisecond):
 		}
-		response, err = Retry(ctx, open) //nolint:bodyclose // closed in the next round
+		response, err = Retry(ctx, open)
 	}
 	if errors.Is(err, ErrStop) {
 		return nil
