@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: bench dist help dev build install test lint chaos tools test-tools clean
+.PHONY: bench dist help dev build install test lint lint-js chaos tools test-tools clean
 
 help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
@@ -16,9 +16,13 @@ install: build ## Link bin/usher into a folder on PATH
 test: test-tools ## Run every test under the race detector
 	@scripts/test.sh
 
-lint: ## Run golangci-lint, import rules included
+lint: lint-js ## Run golangci-lint, import rules included, and lint-js
 	@scripts/tools.sh lint
 	.tools/lint/bin/golangci-lint run
+
+lint-js: ## Run ESLint and the type checker on the console's modules
+	@scripts/tools.sh node
+	PATH="$$PATH:$$PWD/.tools/node/bin" sh -c 'npm ci --no-audit --no-fund --ignore-scripts && npm run --silent lint'
 
 chaos: tools ## Run 500 requests through 100 faults; SEED=n repeats a mix
 	go test ./e2e -count=1 -timeout 30m -v -run '^TestChaos$$' -chaos.requests 500 -chaos.faults 100 -chaos.seed $(or $(SEED),0)
@@ -32,8 +36,8 @@ dist: ## Build the release archives into dist
 tools: ## Put Nomad, Consul and Redis into .tools
 	@scripts/tools.sh servers
 
-test-tools: ## The same, and the newer Nomad that some tests use
-	@scripts/tools.sh servers nomad-new
+test-tools: ## The same, and the newer Nomad and the Chromium that some tests use
+	@scripts/tools.sh servers nomad-new browser
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

@@ -2,6 +2,9 @@ module github.com/usherq/usher
 
 go 1.26.8
 
+// One of the JavaScript linter's packages holds Go files.
+ignore ./node_modules
+
 require (
 	github.com/agext/levenshtein v1.2.1 // indirect
 	github.com/apparentlymart/go-textseg/v15 v15.0.0 // indirect

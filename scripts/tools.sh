@@ -4,6 +4,8 @@
 #   servers     .tools/bin/{nomad,consul,redis-server}
 #   nomad-new   .tools/nomad-new/bin/nomad
 #   lint        .tools/lint/bin/golangci-lint
+#   node        npm on PATH, or else .tools/node/bin/npm
+#   browser     Chromium or Chrome, from the system's packages
 #
 # They come from conda-forge if micromamba, mamba or conda is installed, and
 # otherwise from their makers. HASHICORP_RELEASES names a mirror of
@@ -121,6 +123,30 @@ lint() {
 		need "golangci-lint $GOLANGCI_LINT as .tools/lint/bin/golangci-lint"
 }
 
+node() {
+	have npm || [ -x "$tools/node/bin/npm" ] ||
+		from_conda "$tools/node" nodejs=22 ||
+		{ have apt-get && as_root apt-get update && as_root apt-get install -y --no-install-recommends nodejs npm; } ||
+		need "Node.js 18.18 or later, with npm, on PATH"
+}
+
+install_chromium_package() {
+	if have apt-get; then as_root apt-get update && as_root apt-get install -y --no-install-recommends chromium fonts-dejavu-core
+	elif have dnf; then as_root dnf install -y chromium
+	elif have apk; then as_root apk add chromium
+	elif have pacman; then as_root pacman -S --noconfirm chromium
+	else return 1
+	fi
+}
+
+# The tests look for a browser in the same places.
+browser() {
+	for program in "${USHER_BROWSER:-chromium}" chromium-browser google-chrome "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"; do
+		have "$program" && return
+	done
+	install_chromium_package || need "Chromium or Chrome on PATH, or its path in USHER_BROWSER"
+}
+
 missing=
 need() { missing="$missing
   - $1"; }
@@ -130,7 +156,9 @@ for group; do
 	servers) servers ;;
 	nomad-new) nomad_new ;;
 	lint) lint ;;
-	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint]" && exit 2 ;;
+	node) node ;;
+	browser) browser ;;
+	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [node] [browser]" && exit 2 ;;
 	esac
 done
 

@@ -22,7 +22,7 @@ import (
 
 // unauditedRoutes change nothing that anyone would ask about, though they are
 // not reads.
-var unauditedRoutes = []string{"POST /job/{id}/activity", "POST /session"}
+var unauditedRoutes = []string{"POST /job/{id}/activity", "POST /session", "POST /templates/{name}/check"}
 
 // privateField matches the fields of a body whose values stay out of the log.
 var privateField = regexp.MustCompile(`(?i)secret|token|password|inputs|values|files|source|meta`)

@@ -17,7 +17,7 @@ import (
 // guestRoutes is all that an invitation opens. A route that is not listed is
 // closed to guests, who are anyone on the internet with a link.
 var guestRoutes = []string{
-	"GET /whoami",
+	"GET /whoami", "GET /invitation",
 	"POST /job", "GET /job", "GET /job/{id}", "DELETE /job/{id}",
 	"GET /job/{id}/events", "GET /job/{id}/logs", "POST /job/{id}/activity",
 }

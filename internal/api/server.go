@@ -26,6 +26,7 @@ import (
 	"github.com/usherq/usher/internal/manticore"
 	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/trend"
 	"github.com/usherq/usher/internal/webhook"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
@@ -45,9 +46,8 @@ type Options struct {
 	// Doctor names the servers that /doctor examines.
 	Doctor doctor.Options
 	// Metrics is served at /metrics, with the API's own figures added.
-	Metrics *prometheus.Registry
-	// Fallback answers the paths that no route has.
-	Fallback http.Handler
+	Metrics  *prometheus.Registry
+	Trend    *trend.Recorder
 	Registry *registry.Store
 	// Kinds is the catalog behind /modules.
 	Kinds    *kinds.Catalog
@@ -104,6 +104,7 @@ func New(options Options) *Server {
 	s.queueRoutes()
 	s.settingRoutes()
 	s.capacityRoutes()
+	s.trendRoutes()
 	s.poolRoutes()
 	s.webhookRoutes()
 	s.registryRoutes()
@@ -117,6 +118,7 @@ func New(options Options) *Server {
 	s.graphRoutes()
 	s.tokenRoutes()
 	s.invitationRoutes()
+	s.guestTemplateRoutes()
 	s.auditRoutes()
 	s.manticoreRoutes()
 	return s
@@ -155,12 +157,6 @@ func (s *Server) newRouter() *gin.Engine {
 }
 
 func (s *Server) noRoute(c *gin.Context) {
-	if s.Fallback != nil {
-		c.Status(http.StatusOK) // gin has set 404, which a handler that only writes would inherit
-		s.Fallback.ServeHTTP(c.Writer, c.Request)
-		c.Writer.WriteHeaderNow()
-		return
-	}
 	paths := make([]string, len(s.routes))
 	for i, route := range s.routes {
 		paths[i] = route.Path

@@ -12,6 +12,7 @@ import (
 
 	"github.com/usherq/usher/internal/audit"
 	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/console"
 	"github.com/usherq/usher/internal/gateway"
 	"github.com/usherq/usher/internal/manticore"
 	"github.com/usherq/usher/queue"
@@ -29,6 +30,7 @@ type Access struct {
 	RateLimit string
 	AuditKeep int
 	TLS       Certificate
+	Console   console.Options
 
 	Gateway gateway.Options
 	// GatewayPorts is LOW-HIGH.

@@ -80,7 +80,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 	handler := api.New(s.api)
 	web := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
+		Handler: s.withConsole(handler), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
 	}
 	web.RegisterOnShutdown(handler.Drain)

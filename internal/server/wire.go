@@ -19,6 +19,7 @@ import (
 	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/registry/mirror"
+	"github.com/usherq/usher/internal/trend"
 	"github.com/usherq/usher/internal/webhook"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/jobs"
@@ -135,7 +136,8 @@ func (s *Server) wireAPI(context.Context) error {
 	hooks := webhook.New(webhook.Options{Redis: s.redis, Prefix: s.prefix, Queue: s.queue, Logger: s.log})
 	figures := metrics.New(metrics.Options{Queue: s.queue, Templates: s.templates.Names, Logger: s.log})
 	figures.Registry.MustRegister(s.outages)
-	s.run(hooks.Run, figures.Run)
+	s.api.Trend = trend.New(s.redis, s.prefix, s.queue)
+	s.run(hooks.Run, figures.Run, func(ctx context.Context) { s.api.Trend.Run(ctx, s.log) })
 
 	s.api.Logger, s.api.Version, s.api.Planner = s.log, s.options.Version, s.planner
 	s.api.Queue, s.api.Templates, s.api.Kinds, s.api.Registry = s.queue, s.templates, s.kinds, s.registry

@@ -1,0 +1,94 @@
+package console
+
+import (
+	"encoding/json"
+	"fmt"
+	"html/template"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+)
+
+// functions are what the pages may call.
+var functions = template.FuncMap{
+	"segment": url.PathEscape,
+	"join":    strings.Join,
+	"count":   count,
+	"span":    span,
+	"since":   func(t time.Time) string { return span(time.Since(t)) },
+	"until":   func(t time.Time) string { return span(time.Until(t)) },
+	"seconds": func(n int) string { return span(time.Duration(n) * time.Second) },
+	"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"short":   func(id string) string { return id[:min(len(id), 8)] },
+	"words":   func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
+	"capital": capital,
+	"text":    text,
+	"fields":  fields,
+	"isLink":  isLink,
+	"list":    func(items ...string) []string { return items },
+	"gib":     func(mb int) string { return strconv.FormatFloat(float64(mb)/1024, 'f', 1, 64) },
+	"ghz":     func(mhz int) string { return strconv.FormatFloat(float64(mhz)/1000, 'f', 1, 64) },
+}
+
+// count writes a number with commas between its thousands.
+func count(n int) string {
+	if n < 1000 {
+		return strconv.Itoa(n)
+	}
+	return fmt.Sprintf("%s,%03d", count(n/1000), n%1000)
+}
+
+// span writes a duration no more exactly than a reader cares about.
+func span(d time.Duration) string {
+	switch d = max(d, 0); {
+	case d < time.Minute:
+		return fmt.Sprintf("%d s", d/time.Second)
+	case d < time.Hour:
+		return fmt.Sprintf("%d min", d/time.Minute)
+	case d < 48*time.Hour:
+		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
+	}
+	return fmt.Sprintf("%d days", d/(24*time.Hour))
+}
+
+// capital begins one of the API's messages as a sentence.
+func capital(message string) string {
+	letters := []rune(message)
+	if len(letters) > 0 {
+		letters[0] = unicode.ToUpper(letters[0])
+	}
+	return string(letters)
+}
+
+// text shows a string as it is, and any other value as JSON.
+func text(value any) string {
+	if raw, ok := value.(json.RawMessage); ok {
+		var s string
+		if len(raw) == 0 || json.Unmarshal(raw, &s) == nil {
+			return s
+		}
+		return string(raw)
+	}
+	if s, ok := value.(string); ok {
+		return s
+	}
+	var encoded strings.Builder
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false) // the page escapes it
+	_ = encoder.Encode(value)    // it was decoded from JSON
+	return strings.TrimSpace(encoded.String())
+}
+
+// fields splits a JSON object, and gives nothing for any other value.
+func fields(object json.RawMessage) (values map[string]json.RawMessage) {
+	_ = json.Unmarshal(object, &values)
+	return values
+}
+
+// isLink admits only web addresses: an output is its template's to choose.
+func isLink(value any) bool {
+	address, err := url.Parse(text(value))
+	return err == nil && address.Host != "" && (address.Scheme == "http" || address.Scheme == "https")
+}

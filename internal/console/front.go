@@ -1,0 +1,75 @@
+package console
+
+import (
+	"errors"
+
+	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/queue"
+)
+
+const (
+	// The front page reads one page of each list, however long that is.
+	waitingRows = "25"
+	activeRows  = "8"
+)
+
+type frontData struct {
+	Waiting           api.WaitingList
+	Starting, Claimed api.RequestPage
+	Filtered          bool
+
+	// The rest is for operators. Without Nomad there is no Capacity, and NoCapacity says why.
+	Capacity    *api.Room
+	NoCapacity  string
+	Depth, Wait plot
+}
+
+func frontPage(v *visit) (*page, error) {
+	if v.me.Guest != nil {
+		return guestPage(v)
+	}
+	filter := v.passOn("owner", "template", "label")
+	data := &frontData{Filtered: len(filter) > 0}
+	active := "/job?limit=" + activeRows + "&" + filter.Encode() + "&state="
+	var pending api.RequestPage
+	for _, err := range []error{
+		v.get("/queue?limit="+waitingRows+"&"+v.passOn("owner", "template", "label", "cursor").Encode(), &data.Waiting),
+		v.get(active+queue.Starting, &data.Starting),
+		v.get(active+queue.Pending, &pending),
+		v.get(active+queue.Claimed, &data.Claimed),
+	} {
+		if err != nil {
+			return nil, err
+		}
+	}
+	data.Starting.Items = append(data.Starting.Items, pending.Items...)
+	data.Starting.Total += pending.Total
+	if v.me.Is(auth.Operator) {
+		if err := data.addFigures(v); err != nil {
+			return nil, err
+		}
+	}
+	return &page{file: "front.html", Title: "Waiting list", Section: "front", Live: "/events?" + filter.Encode(), Data: data}, nil
+}
+
+func (d *frontData) addFigures(v *visit) error {
+	err := v.get("/queue/capacity", &d.Capacity)
+	if away, ok := errors.AsType[*api.Problem](err); ok {
+		d.NoCapacity = away.Detail
+	} else if err != nil {
+		return err
+	}
+	var past api.Trend
+	if err := v.get("/queue/trend", &past); err != nil {
+		return err
+	}
+	d.Depth, d.Wait = plots(past.Items)
+	return nil
+}
+
+func requestsPage(v *visit) (*page, error) {
+	var list api.RequestPage
+	err := v.get("/job?"+v.passOn("owner", "template", "label", "state", "cursor").Encode(), &list)
+	return &page{file: "requests.html", Title: "Requests", Section: "requests", Live: "/events", Data: list}, err
+}

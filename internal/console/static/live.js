@@ -1,0 +1,68 @@
+// Keeps a page current: when its stream has news, or after a while, it is
+// fetched again.
+
+import { events, fetchPage } from "./api.js";
+import { find } from "./dom.js";
+import { morph } from "./morph.js";
+
+/** Positions, estimates and ages change without an event. */
+const pollMs = 4000;
+/** The rest between two fetches, however busy the list is. */
+const restMs = 500;
+
+const main = find("#main", HTMLElement);
+const stale = find("#stale", HTMLElement);
+let newest = 0;
+
+/** @param {number} ms */
+const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+/** Fetches the page again. In an outage, what is on show stays, under a warning. */
+export async function refresh() {
+  const turn = ++newest;
+  try {
+    const fresh = await fetchPage(location.href);
+    if (turn !== newest) return;
+    if (fresh.response.redirected) return location.assign(fresh.response.url);
+    if (fresh.response.status >= 500) throw new Error(fresh.detail);
+    morph(main, fresh.main);
+    document.title = fresh.title;
+    stale.hidden = true;
+    document.dispatchEvent(new Event("refreshed"));
+  } catch (error) {
+    stale.textContent = `This page may be out of date. ${error instanceof Error ? error.message : ""}`;
+    stale.hidden = false;
+  }
+}
+
+/**
+ * Opens the page's stream. A hidden tab does without, since a browser has only
+ * six HTTP/1.1 connections for all of them.
+ * @param {AbortSignal} signal
+ */
+async function listen(signal) {
+  const stream = main.dataset.live ?? "";
+  return stream.startsWith("/") && !document.hidden ? fetch(stream, { signal }).catch(() => null) : null;
+}
+
+/**
+ * Resolves at a stream's first event, and never if it has none.
+ * @param {Response | null} stream
+ */
+async function news(stream) {
+  const first = stream && (await events(stream).next().catch(() => null));
+  if (!first || first.done || first.value.name === "error") await new Promise(() => {});
+}
+
+/** One event is all that a round needs, so a busy stream is dropped and not read. */
+export async function keepCurrent() {
+  for (let round = 0; main.dataset.live; round++) {
+    const done = new AbortController();
+    // The stream opens first, so that nothing falls between it and the page.
+    const stream = await Promise.race([listen(done.signal), sleep(pollMs).then(() => null)]);
+    if (round > 0) await refresh();
+    await Promise.race([news(stream), sleep(pollMs)]);
+    done.abort();
+    await sleep(restMs);
+  }
+}
