@@ -32,8 +32,8 @@ type probe struct {
 	silent atomic.Bool
 	url    string
 
-	mu    sync.Mutex
-	heard []heard
+	mu      sync.Mutex
+	heard   []heard
 	keys    []string
 	refused int
 }

@@ -12,10 +12,10 @@ func TestAWrongTemplateIsRefusedWithItsLineAndTheChoices(t *testing.T) {
 	planner := testPlanner(t)
 	const balancer = `stage "balancer" "front" { to = stage.web.services.http }` + "\n"
 	for _, test := range []struct{ name, blocks, job, want string }{
-		{"unknown kind", `stage "aproval" "ok" {}`, "",
-			`usher.hcl:3: there is no kind of stage "aproval"; did you mean "approval"? (the kinds are absent, approval,`},
-		{"unknown field", "stage \"secret\" \"key\" {\n lenght = 20\n}", "",
-			`usher.hcl:4: stage "key": a secret stage has no field "lenght"; did you mean "length"?`},
+		{"unknown kind", `stage "approvl" "ok" {}`, "",
+			`usher.hcl:3: there is no kind of stage "approvl"; did you mean "approval"? (the kinds are absent, approval,`},
+		{"unknown field", "stage \"secret\" \"key\" {\n lengt = 20\n}", "",
+			`usher.hcl:4: stage "key": a secret stage has no field "lengt"; did you mean "length"?`},
 		{"missing field", `stage "approval" "ok" {}`, "", `usher.hcl:3: stage "ok": the field "groups" is required`},
 		{"wrong value", `stage "secret" "key" { length = 3 }`, "", `usher.hcl:3: stage "key": length: minimum`},
 		{"wrong value in a stage that is off", "stage \"secret\" \"key\" {\n when = false\n length = 3\n}", "", `usher.hcl:5: stage "key": length`},
@@ -77,6 +77,11 @@ func TestWhatCannotBeKnownAtPushIsNotHeldAgainstATemplate(t *testing.T) {
 			file = "web.nomad.hcl"
 			vars = { peer = input.peer }
 		}`, picky, "seen with sample values"},
+		{"a sample that is no duration", `input "wait" { type = string }
+		stage "job" "b" {
+			file           = "web.nomad.hcl"
+			health_timeout = input.wait
+		}`, webJob(""), "seen with sample values"},
 		{"a module that is away", `stage "absent" "a" {}`, webJob(""), `usher.hcl:3: stage "a": its plan was not tried`},
 		{"a module that is full", `stage "balancer" "front" {
 			to   = stage.web.services.http

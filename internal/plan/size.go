@@ -127,7 +127,7 @@ func certain(template *templates.Template, stage *templates.Stage, instance temp
 	hasFallBack := slices.ContainsFunc(template.Stages, func(other *templates.Stage) bool {
 		return slices.Contains(other.OnFailureOf, stage.Name)
 	})
-	fromPlaceholder := instance.Provisional && f.Reason == failure.InvalidJob
+	fromPlaceholder := instance.Provisional && aboutValues(f)
 	return !mayNotRun && !hasFallBack && !fromPlaceholder
 }
 

@@ -73,12 +73,17 @@ func (c *check) warn(stage *templates.Stage, text string) {
 	c.warnings = append(c.warnings, problem.String())
 }
 
-// blamesGuess reports whether Nomad may have refused a made-up value. A module
-// is told that its config is provisional, so its refusal always stands.
+// blamesGuess reports whether it may be a made-up value that was refused.
 func (c *check) blamesGuess(stage *templates.Stage, trial templates.Trial, f *failure.Failure) bool {
-	return f.Reason == failure.InvalidJob && slices.ContainsFunc(trial.Guessed, func(field string) bool {
+	return aboutValues(f) && slices.ContainsFunc(trial.Guessed, func(field string) bool {
 		return valueError.MatchString(f.Detail) || quotes(f.Detail, c.configs[stage.Name][field])
 	})
+}
+
+// aboutValues is false for a reason of a module's own. The module was told that
+// its config is provisional, so such a refusal stands.
+func aboutValues(f *failure.Failure) bool {
+	return f.Reason == failure.InvalidJob || f.Reason == failure.InvalidConfig
 }
 
 // quotes reports whether a message has any of a value's texts in quotes.

@@ -50,7 +50,7 @@ class Names:
         return DESCRIPTION
 
     def read(self, call):
-        return {"missing": self.holder(self.name(call, call["config"])) != self.mark(call)}
+        return {"missing": self.holder(self.name(call)) != self.mark(call)}
 
     def plan(self, call):
         label = call["config"].get("label")
@@ -60,7 +60,7 @@ class Names:
         return {"tasks": [{"key": "name", "title": title, "groups": ["network"], "timeout": "72h"}]}
 
     def apply(self, call):
-        name, to = self.name(call, call["config"]), call["config"]["to"]
+        name, to = self.name(call), call["config"]["to"]
         try:
             address = ipaddress.ip_address(to["host"])
         except ValueError as error:
@@ -82,9 +82,9 @@ class Names:
         # When the service moves, Usher applies the stage again with its new address.
         return {}
 
-    def name(self, call, config):
+    def name(self, call):
         own = f"{call['stage']}-{call['environment']}".lower().replace("_", "-")
-        return f"{config.get('label') or own}.{self.zone}"
+        return f"{call['config'].get('label') or own}.{self.zone}"
 
     def mark(self, call):
         """The first line of a file, which says whose it is."""

@@ -134,8 +134,8 @@ func (u users) Destroy(ctx context.Context, call stages.Call) (stages.Result, er
 		return stages.Result{}, fmt.Errorf("delete user %s: %w", name, err)
 	}
 	keys := u.redis.Scan(ctx, 0, name+":*", 1000).Iterator()
-	for keys.Next(ctx) {
-		if err := u.redis.Unlink(ctx, keys.Val()).Err(); err != nil {
+	for key := range keys.Vals(ctx) {
+		if err := u.redis.Unlink(ctx, key).Err(); err != nil {
 			return stages.Result{}, fmt.Errorf("delete the keys of %s: %w", name, err)
 		}
 	}
