@@ -263,6 +263,10 @@ func TestAPushNamesWhatIsWrongWithAJobFile(t *testing.T) {
 			t.Errorf("%q: exit code %d", want, result.Code)
 		}
 	}
+	mistyped := writeFiles(t, map[string]string{"job.json": strings.Replace(bareJSONJob, `"CPU": 20`, `"CPU": "20"`, 1)})
+	for _, verb := range []string{"check", "render"} {
+		wantSaid(t, u.CLI("template", verb, mistyped).Stderr, "job.json:7: the job is not valid JSON")
+	}
 	u.Call(http.MethodGet, "/templates/main", nil).Want(http.StatusNotFound)
 
 	folder := writeFiles(t, map[string]string{"job.nomad": strings.Replace(good, `port "http" {}`, `port "http" { static = 8080 }`, 1)})

@@ -73,7 +73,7 @@ func TestAWrongInputIsRefusedByName(t *testing.T) {
 	template := mustLoad(t, shop(everyInput))
 	for _, c := range []struct{ name, given, field, says string }{
 		{"name", `null`, "name", "is required (string: Shown in the title)"},
-		{"nmae", `"abc"`, "nmae", `did you mean "name"?`},
+		{"namw", `"abc"`, "namw", `did you mean "name"?`},
 		{"name", `"abc; rm"`, "name", "must match the pattern"},
 		{"name", `"ab"`, "name", "at least 3 characters"},
 		{"name", `["abc"]`, "name", "must be a string"},

@@ -9,8 +9,8 @@ import (
 // Load reads a template that has no imports, without a store. The error is an
 // *Error.
 func Load(source Source) (*Template, error) {
-	return load(source, 1, func(ref Ref) (Source, int, error) {
-		return Source{}, 0, refuse(ErrNotFound, "%s can be read only through a store", ref)
+	return load(source, 1, func(Ref) (Source, int, error) {
+		return Source{}, 0, refuse(ErrNotFound, "imports are kept by an Usher server, and none was asked")
 	})
 }
 

@@ -67,7 +67,7 @@ func readJobFile(from origin, name string) (*jobFile, error) {
 		return nil, err
 	}
 	label := from.label(name)
-	if strings.HasPrefix(strings.TrimSpace(text), "{") {
+	if strings.HasPrefix(strings.TrimSpace(text), "{") || strings.HasSuffix(name, ".json") {
 		return readJSONJob(label, text)
 	}
 	body, err := parseHCL(label, text)

@@ -98,6 +98,7 @@ func TestJobsThatCannotBeQueuedAreRefusedWithWhatToDo(t *testing.T) {
 	} {
 		refused(t, loose("app.nomad", text), append(want, "app.nomad")...)
 	}
+	refused(t, loose("app.json", "// a comment\n{}"), "app.json:1:", "not valid JSON")
 	refused(t, loose("a.nomad", job(""), "b.nomad", job("")), "several job files (a.nomad, b.nomad)")
 }
 

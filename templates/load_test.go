@@ -25,7 +25,7 @@ var mistakes = map[string][]string{
 	`variable "x" {}`:                           {"belongs in a job file"},
 	`description = "x"`:                         {"template block"},
 	coreStage + coreStage:                       {"usher.hcl:2:", "already defined on line 1"},
-	`input "a" { defualt = 1 }`:                 {`did you mean "default"?`},
+	`input "a" { defaul = 1 }`:                  {`did you mean "default"?`},
 	`input "a" { type = "string" }`:             {"without quotes"},
 	`input "a" { pattern = "(" }`:               {"missing closing )"},
 	`input "a" { default = small }`:             {"text needs quotes"},

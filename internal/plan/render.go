@@ -65,7 +65,13 @@ func (p *Planner) renderStage(ctx context.Context, ledger *workload.Ledger, temp
 	stage *templates.Stage, instance templates.Instance,
 ) (*api.Job, error) {
 	refuse := func(cause error) error {
-		return &templates.Error{Problems: []templates.Problem{{File: stage.File, Line: stage.Line, Message: mask(cause.Error(), instance.Secrets)}}}
+		f, ok := errors.AsType[*failure.Failure](cause)
+		if !ok {
+			f = failure.New(failure.InvalidConfig, "%v", cause)
+		}
+		problem := new(check).locate(stage, f)
+		problem.Message = mask(problem.Message, instance.Secrets)
+		return &templates.Error{Problems: []templates.Problem{problem}}
 	}
 	module, _, err := p.kinds.Module(ctx, stage.Kind)
 	if errors.Is(err, kinds.ErrUnknown) {

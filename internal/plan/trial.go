@@ -18,8 +18,8 @@ import (
 )
 
 var (
-	// Nomad's parser calls every job file input.hcl.
-	parserPosition = regexp.MustCompile(`input\.hcl:(\d+),[\d,-]+: `)
+	// Nomad's parser calls every job file input.hcl; a JSON job gives only a line.
+	parserPosition = regexp.MustCompile(`(?:input\.hcl:|^line )(\d+)(?:,[\d,-]+)?: `)
 	// Nomad's validator gives no position, but names groups and tasks.
 	validatedPart = regexp.MustCompile(`Task (group )?(\S+) validation failed`)
 	// valueError matches what the parser says of a value rather than of the file.
