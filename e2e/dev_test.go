@@ -38,6 +38,10 @@ func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {
 	if text := fetch(t, page); !strings.Contains(text, "a first visit") {
 		t.Errorf("the entry is not on the page:\n%s", text)
 	}
+	routed := u.Await(u.Submit("manticore", nil).ID, "claimed").Output("hmi-user")
+	if _, port, under := strings.Cut(routed, ".localhost:"); !under || !strings.Contains(gatewayAt("http://127.0.0.1:"+port).get(t, routed, "/"), "HMI") {
+		t.Errorf("the gateway does not serve %q under localhost", routed)
+	}
 	if report := call(t, http.MethodGet, u.URL()+"/doctor", nil).OK().Body; strings.Contains(report, `"advice"`) {
 		t.Errorf("the doctor finds fault with usher dev: %s", report)
 	}

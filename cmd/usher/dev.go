@@ -44,6 +44,8 @@ working directory or this program, and on PATH. Any flag of usher serve may be g
 	flags := command.Flags()
 	d.serve.register(flags)
 	flags.VisitAll(func(flag *pflag.Flag) { flag.Hidden = flag.Name != "listen" })
+	// Browsers and curl resolve every name under localhost, so routes need no DNS.
+	d.serve.Gateway.Listen, d.serve.GatewayPorts = "127.0.0.1:0", "4710-4799"
 	d.serve.logLevel = "warn" // or the log would scroll the advice away
 	flags.IntVar(&d.options.CPU, "cpu", 100_000, "the `MHz` that Nomad may hand out")
 	flags.IntVar(&d.options.MemoryMB, "memory", 20_000, "the `MB` that Nomad may hand out; try 300 to see guestbooks wait")

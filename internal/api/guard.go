@@ -19,13 +19,16 @@ import (
 var guestRoutes = []string{
 	"GET /whoami", "GET /invitation",
 	"POST /job", "GET /job", "GET /job/{id}", "DELETE /job/{id}",
-	"GET /job/{id}/events", "GET /job/{id}/logs", "POST /job/{id}/activity",
+	"GET /job/{id}/events", "GET /job/{id}/timeline", "GET /job/{id}/logs", "POST /job/{id}/activity",
 }
 
 // unlimitedRoutes are the changes that the guard does not count against the
 // caller. Refusing to release, or to renew, would only do harm, and a new
 // request is counted against its owner instead.
 var unlimitedRoutes = []string{"POST /job", "DELETE /job/{id}", "POST /job/{id}/activity"}
+
+// countedKey holds the owner against whose rate the guard has counted a call.
+type countedKey struct{}
 
 // guestRequestName makes the queue hold a guest to one live request.
 const guestRequestName = "seat"
@@ -45,14 +48,14 @@ func (s *Server) guard(route Route) gin.HandlerFunc {
 		if err == nil {
 			err = permit(caller, route.Access, forGuests)
 		}
+		ctx := auth.With(c.Request.Context(), caller)
 		if err == nil && limited && !caller.Is(auth.Operator) {
-			err = s.Limiter.Take(c.Request.Context(), caller.Subject)
+			ctx, err = context.WithValue(ctx, countedKey{}, caller.Subject), s.Limiter.Take(ctx, caller.Subject)
 		}
 		if err != nil {
 			s.fail(c, err)
 			return
 		}
-		ctx := auth.With(c.Request.Context(), caller)
 		if audited && s.Audit != nil {
 			s.nextAudited(ctx, c, route)
 			return
@@ -106,8 +109,10 @@ func allowedTemplate(ctx context.Context, asked string) (string, error) {
 // clearSubmission is the last step before a request is stored. It counts the
 // request against its owner's rate, and fits a guest's to the invitation.
 func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submission) error {
-	if err := s.Limiter.Take(ctx, submission.Owner); err != nil {
-		return err
+	if ctx.Value(countedKey{}) != submission.Owner {
+		if err := s.Limiter.Take(ctx, submission.Owner); err != nil {
+			return err
+		}
 	}
 	caller := auth.From(ctx)
 	if caller.Guest == nil {
