@@ -140,6 +140,7 @@ var accessTable = map[string]refusals{
 // accessBodies is for the routes that check the body before they check whose
 // the request is. The others are sent {}.
 var accessBodies = map[string]object{
+	"PATCH /job/{id}":         {"template": "key"},
 	"POST /job/{id}/extend":   {"ttl": "1h"},
 	"POST /environment/flags": {"to": "parents"},
 	"POST /environment/round": {"from": 0},

@@ -121,7 +121,7 @@ func TestAnAuthorPushesOnlyTheNamesGrantedAndItIsAudited(t *testing.T) {
 			t.Errorf("%+v has no time", entry)
 		}
 	}
-	want := map[string]int{"bo /templates/web-shop": 1, "bo /templates/web-shop/tags/stable": 1, "root /templates/billing": 1, "ana /job/" + id: 2}
+	want := map[string]int{"bo /templates/web-shop": 1, "bo /templates/web-shop:1/tags/stable": 1, "root /templates/billing": 1, "ana /job/" + id: 2}
 	if fmt.Sprint(got) != fmt.Sprint(want) {
 		t.Errorf("the audit log has %v, want %v", got, want)
 	}

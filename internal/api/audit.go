@@ -22,10 +22,17 @@ import (
 
 // unauditedRoutes change nothing that anyone would ask about, though they are
 // not reads.
-var unauditedRoutes = []string{"POST /job/{id}/activity", "POST /session", "POST /templates/{name}/check"}
+var unauditedRoutes = []string{
+	"POST /job/{id}/activity", "POST /session",
+	"POST /templates/{name}/check", "POST /templates/{name}/render", "POST /templates/{name}/graph",
+}
 
 // privateField matches the fields of a body whose values stay out of the log.
 var privateField = regexp.MustCompile(`(?i)secret|token|password|inputs|values|files|source|meta`)
+
+// urlParts matches a URL in JSON. Only its scheme and host are logged, since the
+// rest of a webhook's URL is often its password.
+var urlParts = regexp.MustCompile(`"(https?://)(?:[^/"]*@)?([^/?#"]*)[^"]*"`)
 
 // maxAuditedBody is the size above which a body is not summarised.
 const maxAuditedBody = 8 << 10
@@ -113,7 +120,7 @@ func summarise(body []byte) string {
 		if privateField.MatchString(name) || json.Compact(&value, fields[name]) != nil {
 			value.WriteString("…")
 		}
-		pairs = append(pairs, fmt.Sprintf("%s=%s", name, &value))
+		pairs = append(pairs, fmt.Sprintf("%s=%s", name, urlParts.ReplaceAll(value.Bytes(), []byte(`"$1$2"`))))
 	}
 	return strings.Join(pairs, " ")
 }
