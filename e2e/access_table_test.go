@@ -59,6 +59,7 @@ var accessTable = map[string]refusals{
 
 	"GET /queue":                    forSignedIn,
 	"GET /queue/capacity":           forOperators,
+	"GET /queue/trend":              forOperators,
 	"POST /queue/cancel":            forOperators,
 	"POST /queue/pause":             forOperators,
 	"POST /queue/resume":            forOperators,
@@ -117,6 +118,7 @@ var accessTable = map[string]refusals{
 	"DELETE /registry/sets/{key}":    forSignedIn,
 
 	"GET /whoami":              forGuests,
+	"GET /invitation":          forGuests,
 	"POST /session":            forSignedIn,
 	"DELETE /session":          forAnyone,
 	"POST /tokens":             forOperators,

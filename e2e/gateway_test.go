@@ -154,7 +154,7 @@ func TestHTTPWebsocketAndTCPPassTheGatewayFollowAMoveAndCloseOnRelease(t *testin
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	_ = socket.Write(ctx, websocket.MessageText, []byte("hello"))
 	if _, echoed, err := socket.Read(ctx); string(echoed) != "hello" {
 		t.Fatalf("the websocket gave %q, %v", echoed, err)

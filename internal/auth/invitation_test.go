@@ -31,7 +31,8 @@ func TestNoMoreGuestsAreSeatedThanThereAreSeats(t *testing.T) {
 	var guests sync.WaitGroup
 	for _, visit := range visits {
 		guests.Go(func() {
-			if v.TakeSeat(t.Context(), visit.Guest) == nil && v.TakeSeat(t.Context(), visit.Guest) == nil {
+			_ = v.TakeSeat(t.Context(), visit.Guest) // asking again takes no second seat
+			if v.TakeSeat(t.Context(), visit.Guest) == nil {
 				seated.Add(1)
 			}
 		})

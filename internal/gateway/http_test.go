@@ -122,7 +122,7 @@ func TestAWebsocketPassesCountsAsActivityAndEndsOnRelease(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer socket.CloseNow()
+	defer func() { _ = socket.CloseNow() }()
 	for range 2 { // the second report can only be for a message
 		if got := say(websocket.NetConn(ctx, socket, websocket.MessageText), "hello"); got != "hello" {
 			t.Fatalf("got %q", got)

@@ -226,7 +226,7 @@ func TestTheSweepRemovesOnlyThePasscodesOfReleasedRequests(t *testing.T) {
 
 func TestHealthFollowsRecentRequests(t *testing.T) {
 	now := time.Now()
-	ago := func(minutes time.Duration) time.Time { return now.Add(-minutes * time.Minute) }
+	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
 	failed := queue.Request{State: queue.Failed, End: ago(2)}
 	waiting := queue.Request{State: queue.Waiting, Created: ago(6)}
 	claimed := queue.Request{State: queue.Claimed, Admitted: ago(1), ClaimedAt: ago(1)}
