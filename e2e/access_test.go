@@ -25,7 +25,11 @@ func sharedToken(secret string, claims jwt.MapClaims) string {
 func startGuarded(t *testing.T, options usherOptions) *installation {
 	t.Helper()
 	options.Env = append(options.Env, "USHER_JWT_SECRET="+jwtSecret)
-	return startUsher(t, options).As(sharedToken(jwtSecret, jwt.MapClaims{"sub": "root", "roles": []string{"operator"}}))
+	return startUsher(t, options).As(operatorToken())
+}
+
+func operatorToken() string {
+	return sharedToken(jwtSecret, jwt.MapClaims{"sub": "root", "roles": []string{"operator"}})
 }
 
 // AsHolder is the view of whoever holds the token that `usher token` makes of these arguments.

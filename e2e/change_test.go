@@ -225,18 +225,19 @@ func TestFinishedBatchRunsAgainOnlyForItsOwnValuesAndIsNeverUndone(t *testing.T)
 	runs := filepath.Join(t.TempDir(), "runs")
 	pushStages(u, "app", `
 input "schema" { default = "1" }
+input "result" { default = "0" }
 input "code" { default = "-1" }
 input "note" { default = "" }
 stage "job" "migrate" {
   file = "migrate.nomad.hcl"
-  vars = { schema = input.schema }
+  vars = { schema = input.schema, result = input.result }
 }
 stage "job" "web" {
   file  = "web.nomad.hcl"
   vars  = { code = input.code, note = input.note }
   after = [stage.migrate]
 }`,
-		taskJob{Name: "migrate", Batch: true, Vars: []string{"schema"}, Args: []string{"-record", runs, "-exit", "0"}},
+		taskJob{Name: "migrate", Batch: true, Vars: []string{"schema", "result"}, Args: []string{"-record", runs, "-exit", "${var.result}"}},
 		taskJob{Name: "web", Vars: []string{"code", "note"}, Args: []string{"-exit", "${var.code}"}})
 	id := u.Await(u.Submit("app", nil).ID, "claimed").ID
 
@@ -249,6 +250,7 @@ stage "job" "web" {
 		{object{"replace": []string{"migrate"}}, "applied", 2},
 		{object{"inputs": object{"schema": "2", "code": "1"}}, "rolled_back", 3},
 		{object{"inputs": object{"note": "y"}}, "applied", 3},
+		{object{"inputs": object{"result": "1"}, "replace": []string{"migrate"}}, "rolled_back", 4},
 	} {
 		changeTo(u, id, step.change, step.state)
 		wantStarts(t, runs, step.runs)

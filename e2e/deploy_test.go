@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/golang-jwt/jwt/v5"
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 
@@ -34,7 +33,6 @@ type deployment struct {
 	*testing.T
 	stack *devstack.Stack
 	job   *nomad.Job
-	token string // an operator's
 }
 
 func (d *deployment) must(_ any, err error) {
@@ -45,7 +43,6 @@ func (d *deployment) must(_ any, err error) {
 }
 
 func deploy(t *testing.T) *deployment {
-	const secret = "the secret of the deployment under test"
 	d := &deployment{T: t, stack: teststack.Start(t, devstack.Options{
 		ACL: true, Redis: devstack.RedisOptions{Config: []string{deployFile(t, "redis.conf")}},
 	})}
@@ -58,7 +55,7 @@ func deploy(t *testing.T) *deployment {
 	consulToken, _, err := catalog.ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLTokenPolicyLink{{Name: "usher"}}}, nil)
 	d.must(nil, err)
 	_, _, err = cluster.Variables().Create(&nomad.Variable{Path: "nomad/jobs/usher", Items: nomad.VariableItems{
-		"USHER_REDIS": d.stack.RedisURL, "USHER_JWT_SECRET": secret,
+		"USHER_REDIS": d.stack.RedisURL, "USHER_JWT_SECRET": jwtSecret,
 		"NOMAD_ADDR": d.stack.NomadAddr, "NOMAD_TOKEN": nomadToken.SecretID,
 		"CONSUL_HTTP_ADDR": d.stack.ConsulAddr, "CONSUL_HTTP_TOKEN": consulToken.SecretID,
 	}}, nil)
@@ -67,10 +64,6 @@ func deploy(t *testing.T) *deployment {
 		JobHCL:    deployFile(t, "usher.nomad.hcl"),
 		Variables: fmt.Sprintf("advertise = \"http://127.0.0.1:1\"\ndriver = \"raw_exec\"\ncommand = %q", usherBinary),
 	})
-	d.must(nil, err)
-	d.token, err = jwt.NewWithClaims(jwt.SigningMethodHS256, jwt.MapClaims{
-		"sub": "ops", "roles": []string{"operator"}, "exp": time.Now().Add(time.Hour).Unix(),
-	}).SignedString([]byte(secret))
 	d.must(nil, err)
 	d.roll("1")
 	return d
@@ -97,7 +90,7 @@ func (d *deployment) healthy() (urls []string) {
 }
 
 func (d *deployment) client() *installation {
-	return &installation{Name: "usher", Stack: d.stack, t: d.T, token: d.token, via: &replica{URL: d.healthy()[0]}}
+	return &installation{Name: "usher", Stack: d.stack, t: d.T, token: operatorToken(), via: &replica{URL: d.healthy()[0]}}
 }
 
 // load posts requests until ctx ends, and at most a thousand. It repeats none,
@@ -110,7 +103,7 @@ func (d *deployment) load(ctx context.Context) (ids []string) {
 			d.Error("no replica is healthy")
 			break
 		}
-		answer, err := send(d.Context(), http.MethodPost, urls[i%len(urls)]+"/job", object{"template": template}, "Authorization", "Bearer "+d.token)
+		answer, err := send(d.Context(), http.MethodPost, urls[i%len(urls)]+"/job", object{"template": template}, "Authorization", "Bearer "+operatorToken())
 		if err != nil || answer.Status != http.StatusAccepted {
 			d.Errorf("POST %d answered %d %s: %v", i, answer.Status, answer.Body, err)
 			break

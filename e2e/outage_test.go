@@ -66,3 +66,18 @@ func TestOutageSpendsNoDeadlineOrBudget(t *testing.T) {
 		fetch(t, s.claimed.Output("url"))
 	}
 }
+
+func TestRefusalInUnknownWordsEndsAtTheDeadlineWithThoseWords(t *testing.T) {
+	t.Parallel()
+	nomad := teststack.Proxy(t, teststack.Shared(t).NomadAddr)
+	nomad.Intercept(func(w http.ResponseWriter, call *http.Request, next http.Handler) {
+		if call.URL.Path == "/v1/jobs" && call.Method != http.MethodGet {
+			http.Error(w, "the moon is in the wrong phase", http.StatusInternalServerError)
+		} else {
+			next.ServeHTTP(w, call)
+		}
+	})
+	u := startUsher(t, usherOptions{Nomad: nomad.URL})
+	pushStages(u, "web", "stage \"job\" \"main\" {\nfile = \"main.nomad.hcl\"\nplace_timeout = \"2s\"\n}", taskJob{Name: "main"})
+	wantMention(t, u.Await(u.Submit("web", nil).ID, "failed").Failure.Detail, "not placed", "the moon is in the wrong phase")
+}

@@ -169,6 +169,7 @@ func TestChangeQueuedBehindAFailedStartIsTried(t *testing.T) {
 	_, _, err := f.Change(f.ctx, id, ChangeOptions{Spec: spec("large")})
 	f.ok(err)
 	f.commit(lease, Progress{State: Stopping, Stop: Stop{Outcome: Failed, Failure: failure.New(failure.CrashLoop, "exit 1")}})
+	f.equal(f.get(id).Ending(), false) // so it keeps its name, and can be released
 	f.ok(lease.Finish(f.ctx))
 	f.equal(f.admitNext().Spec, spec("large"))
 }

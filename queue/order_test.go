@@ -182,3 +182,18 @@ func TestPagesCoverEveryMatchOnce(t *testing.T) {
 	}
 	f.refused(second(f.List(f.ctx, Filter{}, "nonsense", 1)), ErrInvalid)
 }
+
+func TestChangeOfTemplateObeysThatTemplatesRules(t *testing.T) {
+	f := newFixture(t)
+	gpu := ChangeOptions{Spec: Spec{Template: "gpu", Revision: 1, Pins: "gpu:1", Inputs: "{}", Shape: "gpu"}}
+	f.start(Submission{Spec: gpu.Spec})
+	id, _ := f.start(Submission{})
+	for name, value := range map[string]string{"template_live": "1", "paused": "true"} {
+		f.ok(f.Set(f.ctx, name, "gpu", value))
+		_, _, err := f.Change(f.ctx, id, gpu)
+		f.refused(err, ErrLimit)
+		f.ok(f.Set(f.ctx, name, "gpu", ""))
+	}
+	_, _, err := f.Change(f.ctx, id, gpu)
+	f.ok(err)
+}

@@ -32,17 +32,19 @@ const (
 
 // begin starts to apply a config.
 func (w *worker) begin(def *templates.Stage, s *stage, want templates.Instance) {
-	drifted := w.Change.singlesOut(s)
+	singledOut := w.Change.singlesOut(s)
 	w.Change.dealtWith(s)
 	if s.State != stages.StageFailed {
 		s.Tries = 0
 	}
 	w.fire(s, "apply")
 	s.Kind, s.Config, s.Masked, s.Began = def.Kind, string(want.Config), string(want.Masked), w.Clock
-	s.Failure, s.Handled, s.Planned, s.Tasks = nil, false, false, nil
+	s.Failure, s.Handled, s.Overtaken, s.Planned, s.Tasks = nil, false, false, false, nil
 
 	switch {
-	case drifted:
+	case singledOut && s.batch():
+		w.Ledger.Remove(s.Name) // so it gets a new job, and the record still says that it has run
+	case singledOut:
 		w.Ledger.Force(s.Name)
 	case s.ran() && (s.Config == s.Previous || w.Change.undoing()):
 		w.Ledger.Remove(s.Name) // what a batch has done is neither done again nor undone
@@ -200,6 +202,7 @@ func (w *worker) takeOutputs(s *stage, result stages.Result, description stages.
 		}
 	}
 	s.Sensitive = sensitive
+	w.forgetOldSecrets()
 	w.setOutputs(s, outputs)
 	return nil
 }
@@ -222,7 +225,7 @@ func convert(from, into any) error {
 
 func (w *worker) finishStage(s *stage) {
 	w.fire(s, "finish")
-	s.Previous, s.Touched, s.Tries, s.Tasks = s.Config, false, 0, nil
+	s.Previous, s.Touched, s.Overtaken, s.Tries, s.Tasks = s.Config, false, false, 0, nil
 }
 
 // aside puts a reason, if there is one, after a message.

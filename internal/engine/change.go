@@ -107,7 +107,9 @@ func (w *worker) takeCheck(c *change, preview Plan, err error) {
 		c.Phase, c.Drifted, c.Needs = applying, preview.drifted(), w.work.Needs
 		c.Decisions = map[string]map[string]stages.Decision{}
 		for name, s := range w.Stages {
-			c.Decisions[name] = s.Decisions
+			if s.Previous != "" && !s.Handled {
+				c.Decisions[name] = s.Decisions
+			}
 		}
 		w.next.Needs = preview.needs
 	}
@@ -118,6 +120,12 @@ func (w *worker) rollBack(cause failure.Failure) {
 	w.Change.Phase, w.Change.Cause = rollingBack, cause.Error()
 	w.next.Needs = w.Change.Needs
 	w.report(queue.ChangeRollingBack, w.Change.Cause)
+	for _, s := range w.sorted() {
+		s.Overtaken = s.State == stages.StageApplying || s.launching()
+		if s.State == stages.StageStopping && s.Begun && (!s.Planned || len(s.Tasks) > 0) {
+			w.markFailed(s, cause) // nothing of it has been destroyed yet, so it is applied again as it is
+		}
+	}
 }
 
 func (w *worker) concludeChange() {

@@ -49,6 +49,7 @@ func (w *worker) giveUp(def *templates.Stage, s *stage, verdict failure.Verdict)
 	w.markFailed(s, verdict.Failure)
 	own := verdict.Class == failure.Permanent // the stage's fault, and not the cluster's
 	switch {
+	case s.Overtaken:
 	case own && s.Tries < def.Retries && verdict.Reason != failure.Rejected:
 		w.tryAgain(s, s.Tries)
 		s.Tries++

@@ -83,6 +83,8 @@ func (w *worker) observe(ctx context.Context, def *templates.Stage, s *stage) {
 func (w *worker) launch(ctx context.Context, def *templates.Stage, s *stage, seen workload.Observation) {
 	if seen.State != stages.StageSubmitted {
 		w.takeObservation(s, seen)
+	} else if w.unsynced != nil {
+		seen.Reason = w.unsynced.Error()
 	}
 	if seen.Failure != nil {
 		if w.fail(def, s, *seen.Failure); s.Pending == nil {

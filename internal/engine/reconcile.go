@@ -40,7 +40,7 @@ func (w *worker) reconcile(ctx context.Context) error {
 
 // interrupted reports whether a failure has made the rest of the pass moot.
 func (w *worker) interrupted() bool {
-	return w.ending() || w.spec.Pins != w.wanted().Pins || w.spec.Inputs != w.wanted().Inputs
+	return w.ending() || w.next.Change != nil && w.next.Change.State == queue.ChangeRollingBack
 }
 
 // wanted is what the environment is to be.
@@ -129,12 +129,12 @@ func (w *worker) converge(def *templates.Stage, s *stage) bool {
 		(s.State == stages.StageFailed && !s.Handled) || w.Change.singlesOut(s)
 	switch {
 	case !differs:
-	case s.busy:
+	case s.busy, s.batch() && s.launching(): // a migration must not be cut off halfway
 		return false
 	case err != nil:
 		w.refuse(def, s, err)
 		return false
-	case !s.absent() && (s.Kind != def.Kind || w.Change.replaces(s)):
+	case !s.absent() && (s.Kind != def.Kind || w.Change.replaces(s) && !s.batch()):
 		w.Change.dealtWith(s)
 		w.stop(s)
 		return false
@@ -225,6 +225,7 @@ func (w *worker) publishOutputs() {
 // conclude says that there is nothing left to do.
 func (w *worker) conclude() {
 	w.concluded = true
+	w.forgetOldRepairs() // now, since the clock is not stored while nothing changes
 	w.Idle, w.Warn, w.Max = w.template.Lease.Idle, w.template.Lease.Warn, w.template.Lease.Max
 	for _, s := range w.obsolete() {
 		if w.template.Stage(s.Name) == nil {

@@ -60,6 +60,9 @@ type stage struct {
 	Pending *failure.Failure `json:"pending,omitempty"`
 	Failure *failure.Failure `json:"failure,omitempty"`
 	Handled bool             `json:"handled,omitempty"`
+	// Overtaken says that what is under way belongs to a change that is being
+	// undone, so that its failure no longer matters.
+	Overtaken bool `json:"overtaken,omitempty"`
 	// Unwanted says that its condition no longer holds, so it is to be removed.
 	Unwanted bool `json:"unwanted,omitempty"`
 

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -44,7 +45,9 @@ func (w *worker) removeAll(ctx context.Context, doomed []*stage) bool {
 		if s.absent() {
 			continue
 		}
-		gone = false
+		if gone = false; w.interrupted() {
+			break
+		}
 		if s.State != stages.StageStopping && !s.busy && !w.needed(s, doomed, map[*stage]bool{}) {
 			w.stop(s)
 		}
@@ -116,8 +119,6 @@ func (w *worker) remove(ctx context.Context, s *stage) bool {
 // the end, the resource is left to its owner.
 func (w *worker) spare(s *stage, rejection failure.Failure) {
 	if w.Change.underWay() && !w.Change.undoing() {
-		w.fire(s, "fail")
-		s.Failure, s.Tasks = &rejection, nil
 		w.rollBack(rejection)
 		return
 	}
@@ -133,8 +134,8 @@ func (w *worker) drained(ctx context.Context, s *stage) bool {
 		return false
 	}
 	gone, err := w.Workloads.Gone(ctx, &w.Ledger, s.Name)
-	if err != nil {
-		w.outage, s.Reason = true, err.Error()
+	if w.outage = w.outage || err != nil; !gone && cmp.Or(err, w.unsynced) != nil {
+		s.Reason = cmp.Or(err, w.unsynced).Error()
 	}
 	if gone && s.Run != nil {
 		s.Run.Endpoints, s.Run.Allocations = nil, nil

@@ -25,7 +25,25 @@ func (s *secrets) add(texts ...string) {
 			}
 		}
 	}
-	*s = (*s)[max(len(*s)-mostSecrets, 0):]
+}
+
+// forgetOldSecrets drops the oldest of those that nothing uses any more.
+func (r *record) forgetOldSecrets() {
+	extra := len(r.Secrets) - mostSecrets
+	if extra <= 0 {
+		return
+	}
+	var stored any
+	_ = convert([]any{r.Stages, r.Ledger, r.Revealed}, &stored) // it is stored as JSON
+	inUse := strings.Join(texts(stored), "\n")
+	r.Secrets = slices.DeleteFunc(r.Secrets, func(secret string) bool {
+		// Configs are JSON within JSON, where some characters are escaped.
+		if extra == 0 || strings.Contains(inUse, secret) || strings.ContainsAny(secret, "\"\\<>&\n\t") {
+			return false
+		}
+		extra--
+		return true
+	})
 }
 
 // masker replaces the longest secrets first, since one may hold another.

@@ -128,7 +128,7 @@ func (w *worker) repair(ctx context.Context, s *stage, cause failure.Failure, re
 
 // spendRepair takes one repair from the budget, or else ends the request.
 func (w *worker) spendRepair(s *stage, cause failure.Failure) bool {
-	w.Repairs = slices.DeleteFunc(w.Repairs, func(at moment) bool { return w.Clock-at > repairWindow })
+	w.forgetOldRepairs()
 	switch {
 	case w.inPool(): // a pool replaces its members instead
 	case !w.template.Repair:
@@ -145,6 +145,10 @@ func (w *worker) spendRepair(s *stage, cause failure.Failure) bool {
 	w.markFailed(s, cause)
 	w.end(failure.Verdict{Failure: cause})
 	return false
+}
+
+func (r *record) forgetOldRepairs() {
+	r.Repairs = slices.DeleteFunc(r.Repairs, func(at moment) bool { return r.Clock-at > repairWindow })
 }
 
 func (w *worker) markDegraded(s *stage, cause failure.Failure) {

@@ -19,8 +19,10 @@ const awaitingApproval = "approval"
 func (w *worker) demand(s *stage, action stages.Action, tasks []stages.Task) {
 	s.Planned, s.Tasks, s.Pending, s.Reason = true, nil, nil, ""
 	if w.Change.undoing() && action != stages.Destroy {
-		s.Decisions = w.Change.Decisions[s.Name] // the way back was approved when it was the way forward
-		return
+		if decisions, approved := w.Change.Decisions[s.Name]; approved {
+			s.Decisions = decisions // the way back was approved when it was the way forward
+			return
+		}
 	}
 	if w.work.Request == nil {
 		return // a pool's member that nobody took has served nobody, and there is nobody to ask

@@ -52,6 +52,7 @@ type worker struct {
 	calls   []call // made once the commit that announces them has succeeded
 	answers chan func()
 
+	unsynced   error // why Nomad has not taken the ledger
 	lastOutage time.Time
 	ticked     time.Time
 	planned    time.Duration
@@ -154,6 +155,9 @@ func (w *worker) read(ctx context.Context) error {
 func (w *worker) forgetDecisions() {
 	w.outdated = true
 	w.dropCalls()
+	if w.inPool() {
+		w.next.Stop, w.next.Reason = queue.Stop{}, "" // if it has been taken, it is repaired instead
+	}
 	switch report := w.next.Change; {
 	case report == nil:
 	case report.State == queue.ChangeApplying:
@@ -206,10 +210,13 @@ func (w *worker) wait(ctx context.Context, changed <-chan struct{}) {
 func (w *worker) sync(ctx context.Context) bool {
 	err := w.Workloads.Sync(ctx, &w.Ledger)
 	if _, refused := asFailure(err); err == nil || refused || errors.Is(err, workload.ErrMoved) {
+		w.unsynced = nil
 		return true // a refusal shows in the stage's next observation
 	}
-	w.log.Debug("cannot write to Nomad", "error", err)
-	w.outage = true
+	// This alone does not stop the clock. If Nomad answers everything else, it may
+	// be refusing the job in words that are not known, and a deadline must end that.
+	w.unsynced = err
+	w.due(w.Clock + busyInterval)
 	return false
 }
 

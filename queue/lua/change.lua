@@ -10,6 +10,12 @@ if ending(r) then return refuse('ended', 'the request is ' .. r.state .. ' and c
 if arg.if_changes and arg.if_changes ~= (tonumber(r.changes) or 0) then
   return refuse('stale', 'the request was changed in the meantime')
 end
+if change.template ~= r.template then -- a change is no way round the other template's rules
+  local waiting = r.state == 'waiting'
+  local full = at_limit(waiting and 'template_waiting' or 'template_live', change.template)
+  local rule = not waiting and paused(change.template) or full and ('template "' .. change.template .. '" is at ' .. full)
+  if rule then return refuse('limit', rule) end
+end
 save(r, { changes = (r.changes or 0) + 1, newest_change = change.id })
 
 if r.state == 'waiting' then

@@ -67,6 +67,8 @@ local function commit_request()
   ask(r, arg.tasks or {})
 
   if arg.state == 'stopping' and r.state ~= 'stopping' then
+    -- A start that failed says nothing about the change that is queued behind it.
+    if arg.outcome == 'failed' and r.queued and not r.claimed then arg.outcome, arg.back = 'waiting', 'place' end
     save(r, { back = arg.back, backoff = arg.backoff, attempts = arg.back and (r.attempts or 0) + 1 })
     stop(r, arg.outcome, arg.reason, arg.failure)
     if arg.back == 'front' then call('SADD', key.building, e.id) end -- it keeps its room to start over

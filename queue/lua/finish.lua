@@ -29,12 +29,11 @@ if r.claimed or r.outcome == 'completed' then observe('hold', r.template, r.stop
 local back, backoff = r.back, tonumber(r.backoff) or 0
 save(r, { environment = false, back = false, backoff = false, stopped = false, waits_for = false })
 
--- A start that failed says nothing about the change that was queued behind it.
-if r.queued and (r.outcome == 'waiting' or (r.outcome == 'failed' and not r.claimed)) then
+if r.queued and r.outcome == 'waiting' then
   void_tasks(r)
   adopt(r, cjson.decode(r.queued))
-  save(r, { queued = false, attempts = false, outcome = 'waiting' })
-  back, backoff = back or 'place', 0
+  save(r, { queued = false, attempts = false })
+  backoff = 0
 end
 
 if r.outcome ~= 'waiting' then
