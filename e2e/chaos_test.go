@@ -60,8 +60,7 @@ func TestChaos(t *testing.T) {
 	for round := range rounds {
 		share := func(total, round int) int { return total * round / rounds }
 		c.round(random, share(*chaosRequests, round+1)-share(*chaosRequests, round), faults[share(len(faults), round):share(len(faults), round+1)])
-		live := c.settle(c.check)
-		t.Logf("round %d settled at %s with %d claimed", round+1, time.Since(began).Round(time.Second), live)
+		c.settle(c.check)
 		c.releaseAll()
 	}
 	c.pushTemplates(0)
@@ -143,22 +142,23 @@ func (c *chaosRun) round(random *rand.Rand, requests int, faults []fault) {
 	running.Wait()
 }
 
-// settle waits for the checker to find nothing, and returns how many requests are claimed.
-func (c *chaosRun) settle(check func() []string) int {
+// settle waits for the checker to find nothing.
+func (c *chaosRun) settle(check func() []string) {
 	c.t.Helper()
 	for i, replica := range c.usher.Replicas {
 		if !replica.Serving() {
 			c.t.Fatalf("replica %d exited by itself", i)
 		}
 	}
-	deadline := time.Now().Add(settleTime)
+	began, last := time.Now(), "nothing"
 	for violations := check(); len(violations) > 0; violations = check() {
-		if time.Now().After(deadline) || c.t.Failed() {
-			c.t.Fatalf("%s after the last fault:\n%s%s", settleTime, strings.Join(violations, "\n"), c.histories(violations))
+		if time.Since(began) > settleTime || c.t.Failed() {
+			c.t.Fatalf("%s after the last fault:\n%s%s", time.Since(began), strings.Join(violations, "\n"), c.histories(violations))
 		}
+		last = violations[0]
 		time.Sleep(500 * time.Millisecond)
 	}
-	return c.tally()["claimed"]
+	c.t.Logf("settled in %.1f s with %d claimed; the last to clear was %.400s", time.Since(began).Seconds(), c.tally()["claimed"], last)
 }
 
 // histories gives the events of the requests that violations name.
