@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -152,13 +153,14 @@ func (c *chaosRun) settle(check func() []string) {
 	}
 	began, last := time.Now(), "nothing"
 	for violations := check(); len(violations) > 0; violations = check() {
-		if time.Since(began) > settleTime || c.t.Failed() {
+		forGood := slices.ContainsFunc(violations, func(v string) bool { return strings.HasPrefix(v, "lost:") })
+		if forGood || time.Since(began) > settleTime || c.t.Failed() {
 			c.t.Fatalf("%s after the last fault:\n%s%s", time.Since(began), strings.Join(violations, "\n"), c.histories(violations))
 		}
 		last = violations[0]
 		time.Sleep(500 * time.Millisecond)
 	}
-	c.t.Logf("settled in %.1f s with %d claimed; the last to clear was %.400s", time.Since(began).Seconds(), c.tally()["claimed"], last)
+	c.t.Logf("settled in %.1f s with %d claimed; the last to clear was %.200s", time.Since(began).Seconds(), c.tally()["claimed"], last)
 }
 
 // histories gives the events of the requests that violations name.
@@ -194,7 +196,9 @@ func (c *chaosRun) tally() map[string]int {
 		if failure := ticket.last.Failure; state == "failed" && failure != nil {
 			state += " (" + failure.Reason + ")"
 		}
-		states[state]++
+		if states[state]++; ticket.last.Epoch > 1 {
+			states["of all these, started over"]++
+		}
 	}
 	return states
 }
@@ -207,11 +211,15 @@ func (c *chaosRun) pushTemplates(pool int) {
 
 // chaosTemplate puts the request's ID into its last task's environment, where
 // the checker finds it without asking Usher. Nomad restarts no task, so that a
-// killed one is Usher's to repair.
+// killed one is Usher's to repair, or before the claim to start over.
+//
+// Starting over is also the only cure for a fault of Nomad's own: an agent that
+// is killed as it starts a task may start it again, and the first copy, which
+// it has forgotten, keeps the port.
 func chaosTemplate(chain bool, pool int) map[string]string {
 	const noRestart = "restart {\n attempts = 0\n mode = \"fail\"\n}"
 	files := map[string]string{"main.nomad.hcl": taskJob{Vars: []string{"REQUEST", "BASE"}, Group: noRestart}.HCL()}
-	vars, blocks := "REQUEST = request.id", ""
+	vars, blocks := "REQUEST = request.id", "on_failure \"crash_loop\" {\n class = \"restart\"\n attempts = 5\n}\n"
 	if chain {
 		files["base.nomad.hcl"] = taskJob{Name: "base", Group: noRestart}.HCL()
 		vars += ", BASE = stage.base.services.http.address"
