@@ -55,6 +55,7 @@ func TestChaos(t *testing.T) {
 	random := rand.New(rand.NewPCG(seed, 0))
 	c := startChaos(t, 3)
 	c.pushTemplates(2)
+	teststack.Eventually(t, "the pool has its members", func() bool { return len(c.usher.Jobs()) == 2 })
 
 	began, faults := time.Now(), drawFaults(random, *chaosFaults)
 	rounds := (*chaosRequests + requestsPerRound - 1) / requestsPerRound

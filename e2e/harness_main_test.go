@@ -3,6 +3,7 @@ package e2e
 import (
 	"flag"
 	"fmt"
+	"io/fs"
 	"log"
 	"os"
 	"os/exec"
@@ -11,6 +12,7 @@ import (
 	"runtime/debug"
 	"slices"
 	"strconv"
+	"sync"
 	"testing"
 
 	"github.com/usherq/usher/internal/teststack"
@@ -30,6 +32,18 @@ func TestMain(m *testing.M) {
 	}
 	teststack.Main(m)
 }
+
+// dependOnSources keeps go test from reusing a result after the binary's
+// sources have changed. It cannot see them through imports, but it does watch
+// the folders that a running test lists.
+var dependOnSources = sync.OnceFunc(func() {
+	_ = filepath.WalkDir("..", func(_ string, entry fs.DirEntry, err error) error {
+		if err == nil && entry.IsDir() && slices.Contains([]string{".git", ".tools", "bin", "node_modules"}, entry.Name()) {
+			return fs.SkipDir
+		}
+		return nil
+	})
+})
 
 // buildUsher builds into bin/e2e, where go build relinks only after a change.
 // The binary has the race detector if the tests do.

@@ -47,10 +47,7 @@ type installation struct {
 // startUsher runs an installation until the test ends, then removes its jobs.
 func startUsher(t testing.TB, options usherOptions) *installation {
 	t.Helper()
-	// go test reruns a cached test if a file that it opened has changed.
-	if _, err := os.Stat(usherBinary); err != nil {
-		t.Fatal(err)
-	}
+	dependOnSources()
 	u := &installation{Name: cmp.Or(options.Name, "t"+strings.ToLower(rand.Text()[:8])), Stack: options.Stack, t: t, options: options}
 	if u.Stack == nil {
 		u.Stack = teststack.Shared(t)
