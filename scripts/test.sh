@@ -5,6 +5,11 @@
 # they starve each other of processor time.
 set -eu
 
+if ! command -v python3 >/dev/null; then
+	echo "The tests of the example modules need python3 on PATH. Install it, and run this again." >&2
+	exit 1
+fi
+
 light=
 heavy=
 for folder in $(go list -f '{{.Dir}}' ./... | sed "s|^$PWD|.|"); do
