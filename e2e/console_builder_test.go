@@ -35,6 +35,8 @@ func consoleBuilds(t *testing.T, b *browser) {
 	p.See("#offers", "to ← stage.job.services.http")
 	p.Lacks(`#offers [value="stage.secret.current"]`)
 	p.Inspect("builder")
+	p.Click("#verdict [data-line]")
+	p.Until(`() => { const e = document.activeElement; return e.value?.slice(e.selectionStart, e.selectionEnd) === 'stage "route" "route" {}' }`)
 	p.Click("#undo")
 	p.Lacks("#node-route")
 	p.See("#sound", "")
@@ -86,5 +88,23 @@ stage "secret" "first" {
 	u.Call("GET", "/templates/keys/files", nil).OK().Into(&pulled)
 	if got, want := pulled.Files["usher.hcl"], before+"\nstage \"secret\" \"secret\" {\n  after = [stage.first]\n}\n"; got != want {
 		t.Errorf("saved\n%s\nwant\n%s", got, want)
+	}
+}
+
+func TestConsoleBuilderShowsImportedStagesAndSurvivesBrokenHCL(t *testing.T) {
+	t.Parallel()
+	u := startUsher(t, usherOptions{})
+	u.pushText("key", keyTemplate)
+	for text, wants := range map[string][]string{
+		`template "t" { import = ["key"] }`: {"secret · imported", "stage.key"},
+		`template "t" {`:                    {"when usher.hcl can be read", `data-line="1"`},
+	} {
+		bench := object{"name": "t", "files": object{"usher.hcl": text + "\n"}}
+		page := u.Call("POST", "/ui/builder", object{"bench": bench, "edit": object{"op": "add", "value": "secret"}}).OK().Body
+		for _, want := range wants {
+			if !strings.Contains(page, want) {
+				t.Errorf("the builder of %s lacks %q: %s", text, want, page)
+			}
+		}
 	}
 }

@@ -8,6 +8,8 @@ import (
 	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/usherq/usher/internal/teststack"
 )
 
 // markup would make an element, and a failed call, on a page that did not escape it.
@@ -210,7 +212,8 @@ output "ticket" { value = stage.review.values.ticket }`)
 	second := ana.Submit("release", object{"version": "2"})
 	p.Go("/ui/requests/" + second.ID)
 	p.Type("[name=comment]", "Not on a Friday")
-	p.Click(".reject")
+	p.Focus(".reject")
+	p.Press("Enter")
 	p.Click("#confirmed")
 	p.See(".failure", "Not on a Friday")
 	p.See("#state", "failed")
@@ -277,8 +280,16 @@ lease {
 	p.See("#outputs", "Dee")
 	p.See("#idle", "Are you still there?")
 	p.Inspect("room-idle")
+	idleAt := func() string {
+		var seat struct {
+			IdleAt string `json:"idle_at"`
+		}
+		root.Call("GET", "/job/seat", nil).OK().Into(&seat)
+		return seat.IdleAt
+	}
+	before := idleAt()
 	p.Click("#idle button")
-	p.See("#toast", "a while longer")
+	teststack.Eventually(t, "the idle release is put off", func() bool { return idleAt() > before })
 
 	p.Go(invitation.Path)
 	p.See("#outputs", "Dee")

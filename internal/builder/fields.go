@@ -17,9 +17,11 @@ import (
 type Field struct {
 	Name, Label, Help, Widget string
 	// Type is as in JSON Schema, or empty if it could be anything.
-	Type     string
-	Options  []string
-	Default  string
+	Type    string
+	Options []string
+	Default string
+	// Example shows how a value is written.
+	Example  string
 	Required bool
 	// Value is plain text or, if Expression is set, HCL.
 	Value      string
@@ -28,9 +30,9 @@ type Field struct {
 
 // ownFields are what Usher reads itself, in a stage of any kind.
 var ownFields = []Field{
-	{Name: "after", Label: "After", Help: "Stages that must be done first, such as [stage.db]", Type: "array"},
-	{Name: "when", Label: "When", Help: "A condition; the stage is skipped unless it holds"},
-	{Name: "timeout", Label: "Time-out", Help: "Such as 5m", Type: "string"},
+	{Name: "after", Label: "After", Help: "Stages that must be done first", Type: "array", Example: "[stage.db]"},
+	{Name: "when", Label: "When", Help: "A condition; the stage is skipped unless it holds", Example: `input.size == "large"`},
+	{Name: "timeout", Label: "Time-out", Type: "string", Example: "5m"},
 }
 
 type property struct {
@@ -63,6 +65,9 @@ func (d *Draft) Fields(stage *Stage) (fields []Field) {
 	}
 	fields = append(fields, ownFields...)
 	for i := range fields {
+		if slices.ContainsFunc(stage.description.Takes, func(in stages.Input) bool { return in.Field == fields[i].Name }) {
+			fields[i].Example = "Choose under Connect"
+		}
 		d.fill(&fields[i], written(stage, fields[i].Name))
 	}
 	return fields
@@ -74,6 +79,7 @@ func (p property) field(hint stages.Hint, required bool) Field {
 		Widget: hint.Widget, Required: required,
 	}
 	field.Type, _ = p.Type.(string)
+	field.Example = map[string]string{"array": `["a", "b"]`, "object": `{ key = "value" }`}[field.Type]
 	if p.Default != nil {
 		field.Default = fmt.Sprint(p.Default)
 	}

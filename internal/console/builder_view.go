@@ -26,7 +26,7 @@ type builderData struct {
 	// Refusal says why the last edit was not made. Problems and Warnings are
 	// what saving would be told.
 	Refusal  string
-	Problems []string
+	Problems []api.Cause
 	Warnings []string
 }
 
@@ -98,10 +98,8 @@ func (b *builderData) check(v *visit) {
 	err := v.call(http.MethodPost, "/templates/"+url.PathEscape(b.Name)+"/check", b.TemplateFiles, &checked)
 	b.Warnings = checked.Warnings
 	if refused, ok := errors.AsType[*api.Problem](err); ok && len(refused.Errors) > 0 {
-		for _, cause := range refused.Errors {
-			b.Problems = append(b.Problems, cause.String())
-		}
+		b.Problems = refused.Errors
 	} else if err != nil {
-		b.Problems = []string{capital(err.Error())}
+		b.Problems = []api.Cause{{Message: capital(err.Error())}}
 	}
 }

@@ -18,6 +18,7 @@ var functions = template.FuncMap{
 	"count":   count,
 	"span":    span,
 	"since":   func(t time.Time) string { return span(time.Since(t)) },
+	"ago":     ago,
 	"until":   func(t time.Time) string { return span(time.Until(t)) },
 	"seconds": func(n int) string { return span(time.Duration(n) * time.Second) },
 	"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
@@ -51,6 +52,13 @@ func span(d time.Duration) string {
 		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
 	}
 	return fmt.Sprintf("%d days", d/(24*time.Hour))
+}
+
+func ago(t time.Time) string {
+	if time.Since(t) < 5*time.Second {
+		return "just now"
+	}
+	return span(time.Since(t)) + " ago"
 }
 
 // capital begins one of the API's messages as a sentence.

@@ -2,9 +2,11 @@ package console
 
 import (
 	"errors"
+	"time"
 
 	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/trend"
 	"github.com/usherq/usher/queue"
 )
 
@@ -65,6 +67,12 @@ func (d *frontData) addFigures(v *visit) error {
 		return err
 	}
 	d.Depth, d.Wait = plots(past.Items)
+	// The last sample is some seconds old, and the list may know better.
+	if d.Waiting.Counts[queue.Waiting] == 0 {
+		d.Wait.Last = 0
+	} else if list := d.Waiting.Items; len(list) > 0 && list[0].Position == 1 {
+		d.Wait.Last = trend.Waited(list[0].CreatedAt, list[0].NotBefore, time.Now())
+	}
 	return nil
 }
 

@@ -114,6 +114,11 @@ func requestPage(v *visit) (*page, error) {
 		// Until it starts, only its template knows its stages. The page can do without.
 		template, _ := v.loadTemplateOf(r)
 		r.Graph = templateGraph(template)
+		for i, n := range r.Graph.Nodes {
+			if r.Failure != nil && r.Failure.Stage == n.ID {
+				r.Graph.Nodes[i].State = queue.Failed
+			}
+		}
 	}
 	return &page{file: "request.html", Title: r.Template + " · " + r.State, Section: "requests", Live: r.live(), Data: data}, nil
 }

@@ -27,6 +27,11 @@ type Sample struct {
 	WaitSeconds int       `json:"wait_seconds" doc:"How long the first of them had waited."`
 }
 
+// Waited returns the seconds for which a request has been free to start.
+func Waited(created, notBefore, now time.Time) int {
+	return int(max(0, min(now.Sub(created), now.Sub(notBefore))).Seconds())
+}
+
 // Recorder takes and reads samples. Every replica takes them, and one for the
 // same interval replaces another's, so none needs to lead.
 type Recorder struct {
@@ -67,7 +72,7 @@ func (r *Recorder) runOnce(ctx context.Context, now time.Time) error {
 	}
 	sample := Sample{Time: now.UTC().Truncate(every), Depth: front.Total}
 	for _, first := range front.Items {
-		sample.WaitSeconds = int(max(0, min(now.Sub(first.Created), now.Sub(first.NotBefore))).Seconds())
+		sample.WaitSeconds = Waited(first.Created, first.NotBefore, now)
 	}
 	member, _ := json.Marshal(sample) // numbers and a time
 	score := func(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }

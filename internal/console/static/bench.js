@@ -16,6 +16,9 @@ import { morph } from "./morph.js";
  * @typedef {{op: string, stage?: string, field?: string, value?: string, key?: string, expression?: boolean}} Edit
  */
 
+/** How long typing must pause before the HCL is read again. */
+const pauseMs = 600;
+
 const main = find("#main", HTMLElement);
 
 /** @type {() => Bench} */
@@ -27,6 +30,7 @@ let savedFiles = JSON.stringify(bench.files);
 const history = [];
 /** What has been typed into each file and not yet sent. @type {Record<string, string>} */
 let typed = {};
+let pause = 0;
 /** Edits are made one after another, each on the result of the last. */
 let last = Promise.resolve();
 let waiting = 0;
@@ -37,6 +41,8 @@ let waiting = 0;
  */
 export function type(file, text) {
   typed[file] = text;
+  clearTimeout(pause);
+  pause = setTimeout(() => edit({ op: "" }), pauseMs);
 }
 
 export function unsaved() {
@@ -74,6 +80,7 @@ function showValues(keepEditor) {
  * @param {Edit} edit
  */
 async function render(from, edit) {
+  clearTimeout(pause);
   const sent = { ...typed };
   const body = JSON.stringify({ bench: { ...from, files: { ...from.files, ...sent } }, edit });
   const fresh = await fetchPage("/ui/builder", { method: "POST", body });

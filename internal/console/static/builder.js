@@ -6,11 +6,7 @@ import { around, find } from "./dom.js";
 import { drag } from "./drag.js";
 import { attempt } from "./feedback.js";
 
-/** How long typing must pause before the HCL is read again. */
-const pauseMs = 600;
-
 const builder = find("#builder", HTMLElement);
-let typing = 0;
 
 /** @param {Element} element */
 const stageOf = (element) => element.closest("[data-stage]")?.getAttribute("data-stage") ?? undefined;
@@ -25,11 +21,28 @@ async function inspect(change) {
   if (next instanceof HTMLElement) next.focus({ preventScroll: true });
 }
 
+/**
+ * Selects the line that a problem is about.
+ * @param {DOMStringMap} place
+ */
+async function showLine(place) {
+  const line = Number(place.line);
+  await edit({ op: "show", value: place.in });
+  const editor = find("#text", HTMLTextAreaElement);
+  const lines = editor.value.split("\n");
+  const end = lines.slice(0, line).join("\n").length;
+  editor.focus();
+  editor.setSelectionRange(end - (lines[line - 1] ?? "").length, end);
+  editor.scrollTop = (editor.scrollHeight * line) / lines.length - editor.clientHeight / 2;
+}
+
 builder.addEventListener("click", (event) => {
+  const problem = around(event, "[data-line]");
   const kind = around(event, "[data-kind]")?.getAttribute("data-kind");
   const node = around(event, ".node");
   if (kind) inspect({ op: "add", value: kind });
   else if (node) inspect({ op: "select", stage: stageOf(node) });
+  else if (problem instanceof HTMLElement) showLine(problem.dataset);
   else if (around(event, "#undo")) undo();
 });
 
@@ -55,10 +68,7 @@ builder.addEventListener("pointerdown", async (event) => {
 });
 
 builder.addEventListener("input", ({ target }) => {
-  if (!(target instanceof HTMLTextAreaElement) || target.dataset.file === undefined) return;
-  type(target.dataset.file, target.value);
-  clearTimeout(typing);
-  typing = setTimeout(() => edit({ op: "" }), pauseMs);
+  if (target instanceof HTMLTextAreaElement && target.dataset.file) type(target.dataset.file, target.value);
 });
 
 builder.addEventListener("change", ({ target }) => {

@@ -25,6 +25,8 @@ export async function refresh() {
     if (turn !== newest) return;
     if (fresh.response.redirected) return location.assign(fresh.response.url);
     if (fresh.response.status >= 500) throw new Error(fresh.detail);
+    // A page that arrived as an error lacks the scripts of the real one.
+    if (fresh.response.ok && main.querySelector("#refusal")) return location.reload();
     morph(main, fresh.main);
     document.title = fresh.title;
     stale.hidden = true;
