@@ -27,13 +27,13 @@ func TestTheFrontPageAsksForOnePageOfALongList(t *testing.T) {
 			rows += limit
 			answer = api.RequestPage{Total: 100_000, Items: make([]api.Request, limit), Next: "more"}
 		case "/queue/trend":
-			answer = api.Trend{Items: []trend.Sample{{Time: time.Unix(0, 0)}, {Time: time.Unix(60, 0), Depth: 100_000}}}
+			answer = api.Trend{Items: []trend.Sample{{Time: time.Now().Add(-time.Minute), Depth: 9}}}
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	})
 	got := httptest.NewRecorder()
 	Wrap(long, Options{}).ServeHTTP(got, httptest.NewRequest(http.MethodGet, "/?owner=ana", nil))
-	for _, want := range []string{"100,000", "?cursor=more&amp;owner=ana", `<polyline points="0.0,40.0 240.0,0.0"`} {
+	for _, want := range []string{"100,000", "?cursor=more&amp;owner=ana", `<polyline points="0.0,0.0 240.0,40.0"`} {
 		if !strings.Contains(got.Body.String(), want) {
 			t.Errorf("the page lacks %q: %.2000s", want, got.Body)
 		}

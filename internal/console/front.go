@@ -66,14 +66,20 @@ func (d *frontData) addFigures(v *visit) error {
 	if err := v.get("/queue/trend", &past); err != nil {
 		return err
 	}
-	d.Depth, d.Wait = plots(past.Items)
-	// The last sample is some seconds old, and the list may know better.
-	if d.Waiting.Counts[queue.Waiting] == 0 {
-		d.Wait.Last = 0
-	} else if list := d.Waiting.Items; len(list) > 0 && list[0].Position == 1 {
-		d.Wait.Last = trend.Waited(list[0].CreatedAt, list[0].NotBefore, time.Now())
-	}
+	d.Depth, d.Wait = plots(append(past.Items, d.present(past.Items)))
 	return nil
+}
+
+// present is a sample of now, so that the plots end where the list stands. If
+// the first in line is not on this page, their wait is the last one recorded.
+func (d *frontData) present(past []trend.Sample) trend.Sample {
+	now := trend.Sample{Time: time.Now(), Depth: d.Waiting.Counts[queue.Waiting]}
+	if list := d.Waiting.Items; len(list) > 0 && list[0].Position == 1 {
+		now.WaitSeconds = trend.Waited(list[0].CreatedAt, list[0].NotBefore, now.Time)
+	} else if now.Depth > 0 && len(past) > 0 {
+		now.WaitSeconds = past[len(past)-1].WaitSeconds
+	}
+	return now
 }
 
 func requestsPage(v *visit) (*page, error) {

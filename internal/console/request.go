@@ -17,6 +17,12 @@ import (
 // defaultWarning is how early the waiting room warns, if the template does not say.
 const defaultWarning = time.Minute
 
+// progress says how far along a stage is in each state.
+var progress = map[stages.State]float64{
+	stages.StageApplying: 0.1, stages.StageSubmitted: 0.2, stages.StagePlaced: 0.4, stages.StageRunning: 0.7,
+	stages.StageHealthy: 0.9, stages.StageDone: 1, stages.StageSkipped: 1,
+}
+
 // shown is a request with what its pages ask about it.
 type shown struct {
 	api.Request
@@ -29,14 +35,12 @@ type shown struct {
 
 func (r *shown) Ended() bool { return queue.Request{State: r.State}.Ended() }
 
-// Done counts the stages that have nothing left to do.
-func (r *shown) Done() (n int) {
+// Progress is the share of the start that is over, from 0 to 1.
+func (r *shown) Progress() (share float64) {
 	for _, stage := range r.Stages {
-		if state := stages.State(stage.State); state == stages.StageDone || state == stages.StageSkipped {
-			n++
-		}
+		share += progress[stages.State(stage.State)] / float64(len(r.Stages))
 	}
-	return n
+	return share
 }
 
 func (v *visit) loadRequest() (*shown, error) {
