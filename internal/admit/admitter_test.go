@@ -241,6 +241,9 @@ func TestWindowHoldsRoomUntilItIsRemoved(t *testing.T) {
 	if _, windows, _ := r.Pools(r.ctx); len(windows) != 1 {
 		t.Errorf("windows: %+v", windows)
 	}
+	if fit := must(r.Fit(r.ctx, must(r.templates.Resolve(r.ctx, "app")), []byte(`{"memory":200}`))); fit.Now != 0 {
+		t.Errorf("held room is counted as free: %+v", fit)
+	}
 
 	check(r.RemoveWindow(r.ctx, window.ID))
 	r.await("it is claimed", func() bool { r.work(); return r.get(id).State == queue.Claimed })

@@ -42,7 +42,7 @@ type Capacity struct {
 
 // Fit says how many environments of a template the cluster has room for.
 type Fit struct {
-	// Now counts the room of warm pools as free, since they give way.
+	// Now counts the room of warm pools as free, unless a window holds it.
 	Now int `json:"now"`
 	// Empty is how many would fit if nothing else ran.
 	Empty int `json:"empty"`
@@ -61,7 +61,7 @@ func (a *Admitter) survey(ctx context.Context) (*room, []*tenant, error) {
 		return nil, nil, fmt.Errorf("Nomad's capacity is %w: %w", ErrUnavailable, err)
 	}
 	r, tenants := occupy((*matcher)(nil).forNodes(cluster.Nodes), cluster.Holdings, a.environmentsOf(ctx, counted, time.Now()))
-	return r, tenants, nil
+	return r, tenants, a.markSpares(ctx, tenants)
 }
 
 // Capacity reports how full the cluster is.
@@ -107,7 +107,7 @@ func (a *Admitter) Fit(ctx context.Context, template *templates.Template, inputs
 		return Fit{}, err
 	}
 	for _, t := range tenants {
-		if t.pool != "" {
+		if t.spare {
 			r.give(t.claims...)
 		}
 	}
@@ -149,7 +149,7 @@ func (a *Admitter) Fits(ctx context.Context, environment string, needs map[strin
 			r.give(t.claims[len(t.held):]...)
 			graph, _ := a.graphOf(ctx, t.pins) // without it, no stage inherits room
 			b.needs = footprintOf(graph, needs)
-		} else if t.pool != "" {
+		} else if t.spare {
 			r.give(t.claims...)
 		}
 	}

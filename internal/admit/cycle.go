@@ -131,6 +131,7 @@ func (c *cycle) start(s *shape, a admission) {
 // waitForRoom keeps room for a request that is about to get it, or that has
 // been passed for long enough.
 func (c *cycle) waitForRoom(s *shape, b building, lacks *misfit) {
+	b.quiet = true
 	if found, ok := c.room.clear(b, c.departures[:c.leavingNow]); ok {
 		c.keep(found)
 		c.wait(s, "room is being freed for it")

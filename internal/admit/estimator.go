@@ -74,10 +74,15 @@ func (e *estimator) runOnce(ctx context.Context) error {
 		templateLimit: func(name string) int { return list.Settings.Int("template_live", name) },
 	}
 	f.room, f.tenants = occupy(e.matcher, cluster.Holdings, e.environmentsOf(ctx, counted, list.Now))
-	for _, t := range f.tenants {
-		t.spare = t.pool != ""
+	if err := e.markSpares(ctx, f.tenants); err != nil {
+		return err
 	}
 	f.waiters = e.waitersOf(ctx, front, list, counted)
+	for _, t := range f.tenants {
+		if t.disputed() { // there is no telling when Nomad will place it, or its like
+			f.waiters = slices.DeleteFunc(f.waiters, func(w waiter) bool { return w.shape == t.shape })
+		}
+	}
 	estimates := paced(f.run(), front)
 	e.published = len(estimates.At) > 0
 	return e.admission.Estimate(ctx, estimates)

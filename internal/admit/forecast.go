@@ -107,7 +107,7 @@ func (f *forecast) walk() {
 
 // admit starts the request if it fits, and otherwise keeps room if that is due.
 func (f *forecast) admit(w *waiter, ahead []*waiter) bool {
-	b := building{needs: w.needs}
+	b := building{needs: w.needs, quiet: true}
 	b.needs.avoid = f.room.keptNodes()
 	claims, lacks := f.room.place(b)
 	if lacks != nil {

@@ -21,6 +21,8 @@ type building struct {
 	held  []holding
 	// over lists the stages that will ask for nothing more.
 	over []string
+	// quiet saves working out which resource a misfit lacks.
+	quiet bool
 }
 
 // misfit is the first allocation of a request for which no node had room.
@@ -223,6 +225,9 @@ func (p *placement) borrow(stage stageNeeds, node int, a amounts) amounts {
 // resource that most of them lack.
 func (p *placement) explain(stage stageNeeds, u unit, siblings []int) *misfit {
 	failed := &misfit{stage: stage.name, demand: u.Demand, first: len(p.claims) == 0}
+	if p.quiet {
+		return failed
+	}
 	lacking, want, most := map[resource]int{}, amounts{}, amounts{}
 	for _, i := range p.matcher.match(u.Demand).nodes {
 		if u.DistinctHosts && slices.Contains(siblings, i) {

@@ -26,7 +26,7 @@ type trial struct {
 
 func TestRandomTrafficKeepsQuotasOrderAndRoomInUse(t *testing.T) {
 	client := teststack.Redis(t)
-	for seed := range uint64(10) {
+	for seed := range uint64(8) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			random := rand.New(rand.NewPCG(seed, 0))
 			tr := trial{

@@ -37,7 +37,7 @@ func check(err error) {
 // tests have the real ones.
 type rig struct {
 	*Admitter
-	t     *testing.T
+	t     testing.TB
 	ctx   context.Context
 	group sync.WaitGroup
 	term  *term
@@ -50,7 +50,7 @@ type rig struct {
 	plan func(context.Context, stages.Request, *plan.Size)
 }
 
-func newRig(t *testing.T, client redis.UniversalClient, nodeMB ...int) *rig {
+func newRig(t testing.TB, client redis.UniversalClient, nodeMB ...int) *rig {
 	ctx, cancel := context.WithCancel(context.Background())
 	r := &rig{t: t, ctx: ctx, cluster: jobs.Cluster{Nodes: testNodes(nodeMB...)}, leases: map[string]*queue.Lease{}, woken: func() {}}
 	t.Cleanup(func() { cancel(); r.group.Wait() })

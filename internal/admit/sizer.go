@@ -85,8 +85,11 @@ func (s *sizer) roughly(ctx context.Context, head queue.Head) size {
 
 func (s *sizer) entry(head queue.Head) *sizeEntry {
 	key := head.Pins + "\n" + head.Shape
-	if head.Approved {
+	switch {
+	case head.Approved:
 		key += "!"
+	case head.ID == "": // a pool, which is planned without an owner
+		key += "\n" + head.Inputs
 	}
 	e, ok := s.entries.Get(key)
 	if !ok {

@@ -107,10 +107,16 @@ func (r *room) clear(b building, order []*tenant) (clearing, bool) {
 		}
 		return failed == nil
 	}
-	if !fitsAfter(len(order)) {
-		return found, false
+	// Few have to leave as a rule, so the search doubles up from none.
+	b.quiet = true
+	tooFew, enough := -1, 0
+	for !fitsAfter(enough) {
+		if enough == len(order) {
+			return found, false
+		}
+		tooFew, enough = enough, min(max(2*enough, 1), len(order))
 	}
-	leave(sort.Search(len(order), fitsAfter))
+	leave(tooFew + 1 + sort.Search(enough-tooFew-1, func(i int) bool { return fitsAfter(tooFew + 1 + i) }))
 	found.leavers = r.inTheWay(found.claims, order[:gone])
 	return found, true
 }

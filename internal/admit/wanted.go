@@ -50,19 +50,55 @@ func (a *Admitter) wantedPools(ctx context.Context) ([]*wanted, time.Time, error
 	}
 	windows, now, err := a.windows(ctx)
 	for _, window := range windows {
-		template, err := a.usable(ctx, window.Template)
+		template, inputs, err := a.subjectOf(ctx, window)
 		if err != nil {
 			return nil, time.Time{}, err
 		}
-		if template == nil {
-			continue
-		}
-		if inputs, err := template.Bind(window.Inputs); err == nil {
+		if template != nil {
 			w := poolOf(template, inputs)
 			w.windows = append(w.windows, window)
 		}
 	}
 	return pools, now, err
+}
+
+// subjectOf returns a window's template and bound inputs, or nil if a push has
+// since made them unusable.
+func (a *Admitter) subjectOf(ctx context.Context, w Window) (*templates.Template, json.RawMessage, error) {
+	template, err := a.usable(ctx, w.Template)
+	if template == nil || err != nil {
+		return nil, nil, err
+	}
+	if inputs, refusal := template.Bind(w.Inputs); refusal == nil {
+		return template, inputs, nil
+	}
+	return nil, nil, nil
+}
+
+// markSpares is for those who look on, and do not know how much of a window is
+// used up: they take all of a pool with an open window to be held.
+func (a *Admitter) markSpares(ctx context.Context, tenants []*tenant) error {
+	windows, now, err := a.windows(ctx)
+	if err != nil {
+		return err
+	}
+	held := map[string]bool{}
+	for _, w := range windows {
+		if w.From.After(now) {
+			break
+		}
+		template, inputs, err := a.subjectOf(ctx, w)
+		if err != nil {
+			return err
+		}
+		if template != nil {
+			held[specOf(template, inputs).Pool()] = true
+		}
+	}
+	for _, t := range tenants {
+		t.spare = t.pool != "" && !held[t.pool]
+	}
+	return nil
 }
 
 // usable resolves a template, or returns nil if it would refuse a request.
