@@ -14,19 +14,22 @@ import (
 // refusals gives the status with which each caller is turned away. The rest get in.
 type refusals map[string]int
 
-// The callers, in the order of their calls. Every request in a path is the owner's.
-var callers = []string{"nobody", "guest", "stranger", "author", "owner", "operator"}
+// The callers, in the order of their calls. Every request in a path is the owner's,
+// and the other author is limited to names that no template here has.
+var callers = []string{"nobody", "guest", "stranger", "author", "other author", "owner", "operator"}
 
 var (
 	forAnyone    = refusals{}
 	forGuests    = refusals{"nobody": 401}
 	forSignedIn  = refusals{"nobody": 401, "guest": 403}
-	forOwner     = refusals{"nobody": 401, "guest": 403, "stranger": 404, "author": 404}
-	forAnyOwner  = refusals{"nobody": 401, "guest": 404, "stranger": 404, "author": 404} // a guest's own, too
+	forOwner     = refusals{"nobody": 401, "guest": 403, "stranger": 404, "author": 404, "other author": 404}
+	forAnyOwner  = refusals{"nobody": 401, "guest": 404, "stranger": 404, "author": 404, "other author": 404} // a guest's own, too
 	forAuthors   = refusals{"nobody": 401, "guest": 403, "stranger": 403, "owner": 403}
-	forOperators = refusals{"nobody": 401, "guest": 403, "stranger": 403, "owner": 403, "author": 403}
+	forOperators = refusals{"nobody": 401, "guest": 403, "stranger": 403, "owner": 403, "author": 403, "other author": 403}
+	// forItsAuthors is for a route that changes a template or shows its source.
+	forItsAuthors = refusals{"nobody": 401, "guest": 403, "stranger": 403, "owner": 403, "other author": 403}
 	// forOtherProof is for a route that takes a stage's token, or a Manticore user's.
-	forOtherProof = refusals{"nobody": 401, "guest": 401, "stranger": 401, "owner": 401, "author": 401, "operator": 401}
+	forOtherProof = refusals{"nobody": 401, "guest": 401, "stranger": 401, "owner": 401, "author": 401, "other author": 401, "operator": 401}
 )
 
 // accessTable has one row for each route.
@@ -80,19 +83,19 @@ var accessTable = map[string]refusals{
 
 	"GET /templates":                      forSignedIn,
 	"GET /templates/{name}":               forSignedIn,
-	"POST /templates/{name}":              forAuthors,
-	"POST /templates/{name}/check":        forAuthors,
-	"POST /templates/{name}/render":       forAuthors,
-	"POST /templates/{name}/graph":        forAuthors,
-	"POST /templates/{name}/rollback":     forAuthors,
-	"POST /templates/{name}/retract":      forAuthors,
-	"PUT /templates/{name}/tags/{tag}":    forAuthors,
-	"DELETE /templates/{name}/tags/{tag}": forAuthors,
+	"POST /templates/{name}":              forItsAuthors,
+	"POST /templates/{name}/check":        forItsAuthors,
+	"POST /templates/{name}/render":       forItsAuthors,
+	"POST /templates/{name}/graph":        forItsAuthors,
+	"POST /templates/{name}/rollback":     forAuthors, // a path with no revision is refused before the name is checked
+	"POST /templates/{name}/retract":      forAuthors, // a path with no revision is refused before the name is checked
+	"PUT /templates/{name}/tags/{tag}":    forItsAuthors,
+	"DELETE /templates/{name}/tags/{tag}": forItsAuthors,
 	"GET /templates/{name}/log":           forAuthors,
 	"GET /templates/{name}/revisions":     forAuthors,
-	"GET /templates/{name}/files":         forAuthors,
-	"GET /templates/{name}/diff":          forAuthors,
-	"GET /templates/{name}/merged":        forAuthors,
+	"GET /templates/{name}/files":         forItsAuthors,
+	"GET /templates/{name}/diff":          forItsAuthors,
+	"GET /templates/{name}/merged":        forItsAuthors,
 	"GET /templates/{name}/importers":     forAuthors,
 
 	"GET /modules":           forAuthors,
@@ -173,6 +176,7 @@ func TestEveryRouteLetsInExactlyTheRolesInTheTable(t *testing.T) {
 	as := map[string]*installation{
 		"nobody": root.As(""), "guest": root.As(guest.Token), "stranger": root.AsHolder("bo"), "owner": root.AsHolder("ana"),
 		"author": root.AsHolder("cy", "--role", "author"), "operator": root,
+		"other author": root.AsHolder("di", "--role", "author", "--templates", "web-*"),
 	}
 
 	for _, route := range slices.Sorted(maps.Keys(accessTable)) {

@@ -9,6 +9,7 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
@@ -29,10 +30,6 @@ var unauditedRoutes = []string{
 
 // privateField matches the fields of a body whose values stay out of the log.
 var privateField = regexp.MustCompile(`(?i)secret|token|password|inputs|values|files|source|meta`)
-
-// urlParts matches a URL in JSON. Only its scheme and host are logged, since the
-// rest of a webhook's URL is often its password.
-var urlParts = regexp.MustCompile(`"(https?://)(?:[^/"]*@)?([^/?#"]*)[^"]*"`)
 
 // maxAuditedBody is the size above which a body is not summarised.
 const maxAuditedBody = 8 << 10
@@ -62,6 +59,7 @@ func (s *Server) listAudit(ctx context.Context, in *auditQuery) (*reply[audit.Pa
 type audited struct {
 	entry    audit.Entry
 	body     bytes.Buffer
+	tooLong  bool
 	recorded bool
 }
 
@@ -69,8 +67,17 @@ type auditedKey struct{}
 
 // Write keeps the start of the body as the handler reads it.
 func (a *audited) Write(p []byte) (int, error) {
+	a.tooLong = a.tooLong || a.body.Len()+len(p) > maxAuditedBody
 	a.body.Write(p[:min(len(p), maxAuditedBody-a.body.Len())])
 	return len(p), nil
+}
+
+// detail is the entry's wording when the handler has none of its own.
+func (a *audited) detail() string {
+	if a.tooLong {
+		return fmt.Sprintf("(the body was too long to record: over %d KiB)", maxAuditedBody>>10)
+	}
+	return summarise(a.body.Bytes())
 }
 
 // nextAudited runs the rest of a call and records it, so that a new route is
@@ -93,7 +100,7 @@ func (s *Server) nextAudited(ctx context.Context, c *gin.Context, route Route) {
 		return
 	}
 	if dry, _ := strconv.ParseBool(c.Query("dry_run")); !dry {
-		s.changed(ctx, call.entry.Target, summarise(call.body.Bytes()))
+		s.changed(ctx, call.entry.Target, call.detail())
 	}
 }
 
@@ -120,7 +127,21 @@ func summarise(body []byte) string {
 		if privateField.MatchString(name) || json.Compact(&value, fields[name]) != nil {
 			value.WriteString("…")
 		}
-		pairs = append(pairs, fmt.Sprintf("%s=%s", name, urlParts.ReplaceAll(value.Bytes(), []byte(`"$1$2"`))))
+		pairs = append(pairs, fmt.Sprintf("%s=%s", name, originOnly(value.Bytes())))
 	}
 	return strings.Join(pairs, " ")
+}
+
+// originOnly cuts a JSON string that holds a URL down to its scheme and host,
+// since the rest of a webhook's URL is often its password.
+func originOnly(value []byte) string {
+	var text string
+	if json.Unmarshal(value, &text) != nil || !strings.Contains(text, "://") {
+		return string(value)
+	}
+	u, err := url.Parse(text)
+	if err != nil || u.Host == "" {
+		return "…"
+	}
+	return strconv.Quote(u.Scheme + "://" + u.Host)
 }

@@ -220,6 +220,9 @@ func (s *Server) declare(ctx context.Context, in *declareInput) (*accepted, erro
 	}
 	in.Body.Name = in.Name
 	submission, err := checkSubmission(ctx, &in.Body.Submission)
+	if err == nil {
+		ctx, err = s.count(ctx, submission.Owner)
+	}
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -24,10 +25,10 @@ var guestRoutes = []string{
 
 // unlimitedRoutes are the changes that the guard does not count against the
 // caller. Refusing to release, or to renew, would only do harm, and a new
-// request is counted against its owner instead.
-var unlimitedRoutes = []string{"POST /job", "DELETE /job/{id}", "POST /job/{id}/activity"}
+// or declared request is counted against its owner instead.
+var unlimitedRoutes = []string{"POST /job", "PUT /job/{id}", "DELETE /job/{id}", "POST /job/{id}/activity"}
 
-// countedKey holds the owner against whose rate the guard has counted a call.
+// countedKey holds the owner against whose rate a call has been counted.
 type countedKey struct{}
 
 // guestRequestName makes the queue hold a guest to one live request.
@@ -50,7 +51,7 @@ func (s *Server) guard(route Route) gin.HandlerFunc {
 		}
 		ctx := auth.With(c.Request.Context(), caller)
 		if err == nil && limited && !caller.Is(auth.Operator) {
-			ctx, err = context.WithValue(ctx, countedKey{}, caller.Subject), s.Limiter.Take(ctx, caller.Subject)
+			ctx, err = s.count(ctx, caller.Subject)
 		}
 		if err != nil {
 			s.fail(c, err)
@@ -62,6 +63,47 @@ func (s *Server) guard(route Route) gin.HandlerFunc {
 		}
 		c.Request = c.Request.WithContext(ctx)
 	}
+}
+
+// count counts a call against the owner's rate, unless its context says that it has been.
+func (s *Server) count(ctx context.Context, owner string) (context.Context, error) {
+	if ctx.Value(countedKey{}) == owner {
+		return ctx, nil
+	}
+	return context.WithValue(ctx, countedKey{}, owner), s.Limiter.Take(ctx, owner)
+}
+
+// whileAuthenticated returns a context for a stream, which ends with the refusal
+// as its cause once the caller's token is refused. An outage ends nothing.
+func (s *Server) whileAuthenticated(ctx context.Context, r *http.Request) (context.Context, context.CancelFunc) {
+	if caller := auth.From(ctx); caller.Subject == "" || caller.Unauthenticated {
+		return context.WithCancel(ctx) // the guard took no token: an environment's is its handler's to check
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	r = r.WithContext(ctx)
+	var checking sync.WaitGroup
+	checking.Go(func() {
+		for ticks := time.Tick(s.heartbeat); ; {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticks:
+			}
+			_, err := s.Auth.Authenticate(r)
+			if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
+				cancel(refusal)
+			}
+		}
+	})
+	return ctx, func() { cancel(nil); checking.Wait() }
+}
+
+// refusalOf returns the refusal that ended a stream's context, or nil.
+func refusalOf(ctx context.Context) error {
+	if refusal, ok := errors.AsType[*auth.Refusal](context.Cause(ctx)); ok {
+		return refusal
+	}
+	return nil
 }
 
 func permit(caller auth.Principal, access Access, forGuests bool) error {
@@ -109,14 +151,15 @@ func allowedTemplate(ctx context.Context, asked string) (string, error) {
 // clearSubmission is the last step before a request is stored. It counts the
 // request against its owner's rate, and fits a guest's to the invitation.
 func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submission) error {
-	if ctx.Value(countedKey{}) != submission.Owner {
-		if err := s.Limiter.Take(ctx, submission.Owner); err != nil {
-			return err
-		}
+	if _, err := s.count(ctx, submission.Owner); err != nil {
+		return err
 	}
 	caller := auth.From(ctx)
 	if caller.Guest == nil {
 		return nil
+	}
+	if !submission.NotBefore.IsZero() {
+		return invalid("not_before", "a guest's request cannot be put off, since it could then outlast the invitation; leave it out")
 	}
 	// Once the invitation ends, the guest can no longer release anything.
 	left := max(time.Until(caller.Guest.Expires), time.Second)

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -73,12 +74,15 @@ func (s *Server) logsAsText(read logReader, follow bool) *huma.StreamResponse {
 		if follow {
 			c.Writer.Flush()
 		}
-		ctx, cancel := s.untilDrained(call.Context())
+		ctx, stopChecking := s.whileAuthenticated(call.Context(), c.Request)
+		defer stopChecking()
+		ctx, cancel := s.untilDrained(ctx)
 		defer cancel()
 		out := &eventStream{writer: c.Writer}
 		err := read(ctx, func(line workload.Line) error {
 			return out.write(fmt.Appendf(nil, "[%s] %s\n", strings.TrimSuffix(line.Stage+"/"+line.Task, "/"), line.Text))
 		})
+		err = cmp.Or(refusalOf(ctx), err)
 		switch {
 		case err == nil || call.Context().Err() != nil:
 		case c.Writer.Written():

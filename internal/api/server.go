@@ -78,6 +78,8 @@ type Server struct {
 	latency *prometheus.HistogramVec
 	// logSometimes keeps an outage from filling the log with one line per call.
 	logSometimes rate.Sometimes
+	// heartbeat is how often an open stream is kept alive and its token checked.
+	heartbeat time.Duration
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -85,7 +87,7 @@ type Server struct {
 
 // New declares every route.
 func New(options Options) *Server {
-	s := &Server{Options: options, logSometimes: rate.Sometimes{First: 20, Interval: time.Second}}
+	s := &Server{Options: options, heartbeat: defaultHeartbeat, logSometimes: rate.Sometimes{First: 20, Interval: time.Second}}
 	s.Logger = cmp.Or(s.Logger, slog.New(slog.DiscardHandler))
 	s.Auth = cmp.Or(s.Auth, &auth.Authenticator{})
 	if s.Metrics == nil {

@@ -15,8 +15,8 @@ import (
 
 const (
 	eventStreamType = "text/event-stream"
-	// heartbeat keeps proxies from closing a quiet stream.
-	heartbeat = 15 * time.Second
+	// defaultHeartbeat keeps proxies from closing a quiet stream.
+	defaultHeartbeat = 15 * time.Second
 	// writeTimeout is how long a reader may stall before its stream is closed.
 	writeTimeout = 30 * time.Second
 )
@@ -30,7 +30,7 @@ type eventStream struct {
 // stream answers with the events that produce sends. Check what can be refused
 // first: by the time produce runs the status has gone, and an error from it is
 // sent as an event named "error" that holds a problem. Its context ends when
-// the client leaves or the server drains.
+// the client leaves, its token is refused or the server drains.
 func (s *Server) stream(produce func(context.Context, *eventStream) error) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(call huma.Context) {
 		c := humagin.Unwrap(call)
@@ -40,15 +40,21 @@ func (s *Server) stream(produce func(context.Context, *eventStream) error) *huma
 		c.Writer.Flush()
 
 		events := &eventStream{writer: c.Writer}
-		ctx, cancel := s.untilDrained(call.Context())
+		ctx, stopChecking := s.whileAuthenticated(call.Context(), c.Request)
+		defer stopChecking()
+		ctx, cancel := s.untilDrained(ctx)
 		var beating sync.WaitGroup
 		beating.Go(func() {
 			defer cancel()
-			events.keepAlive(ctx)
+			events.keepAlive(ctx, s.heartbeat)
 		})
 		defer beating.Wait()
 		defer cancel()
-		if err := produce(ctx, events); err != nil && ctx.Err() == nil {
+		err := produce(ctx, events)
+		if ctx.Err() != nil {
+			err = refusalOf(ctx)
+		}
+		if err != nil {
 			_ = events.send("", "error", s.explain(c.FullPath(), err)) // nobody is left to tell
 		}
 	}}
@@ -70,7 +76,7 @@ func (e *eventStream) send(id, name string, data any) error {
 	return e.write(fmt.Appendf(frame, "data: %s\n\n", encoded))
 }
 
-func (e *eventStream) keepAlive(ctx context.Context) {
+func (e *eventStream) keepAlive(ctx context.Context, heartbeat time.Duration) {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	for {

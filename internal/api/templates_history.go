@@ -121,6 +121,9 @@ func (s *Server) templateRevisions(ctx context.Context, in *TemplatePath) (*repl
 }
 
 func (s *Server) pullTemplate(ctx context.Context, in *TemplatePath) (*tagged[Pulled], error) {
+	if _, err := templateAuthor(ctx, in.Name); err != nil {
+		return nil, err
+	}
 	summary, err := s.Templates.Summary(ctx, templateName(in.Name))
 	if err != nil {
 		return nil, err
@@ -130,6 +133,9 @@ func (s *Server) pullTemplate(ctx context.Context, in *TemplatePath) (*tagged[Pu
 }
 
 func (s *Server) diffTemplate(ctx context.Context, in *templateDiffInput) (*reply[TemplateDiff], error) {
+	if _, err := templateAuthor(ctx, in.Name); err != nil {
+		return nil, err
+	}
 	name, ref := templateName(in.Name), in.Name
 	if in.To != "" {
 		ref = name + ":" + in.To
@@ -152,6 +158,9 @@ func (s *Server) diffTemplate(ctx context.Context, in *templateDiffInput) (*repl
 }
 
 func (s *Server) mergedTemplate(ctx context.Context, in *TemplatePath) (*reply[MergedTemplate], error) {
+	if _, err := templateAuthor(ctx, in.Name); err != nil {
+		return nil, err
+	}
 	template, err := s.Templates.Inspect(ctx, in.Name)
 	if err != nil {
 		return nil, err

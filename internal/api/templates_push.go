@@ -118,7 +118,8 @@ func (s *Server) templatePushRoutes() {
 		MaxBody: maxTemplateBody, ID: "render-template", Summary: "The Nomad job as it stands after each stage"}, s.renderTemplate)
 }
 
-// templateAuthor returns who is calling, if they may change the template.
+// templateAuthor returns who is calling, if they may change the template and
+// read its source.
 func templateAuthor(ctx context.Context, ref string) (string, error) {
 	caller := auth.From(ctx)
 	if name := templateName(ref); !caller.CanAuthor(name) {
@@ -213,6 +214,9 @@ func (s *Server) checkTemplate(ctx context.Context, in *checkTemplateInput) (*re
 }
 
 func (s *Server) draftOrStored(ctx context.Context, ref string, files TemplateFiles) (*templates.Template, error) {
+	if _, err := templateAuthor(ctx, ref); err != nil {
+		return nil, err
+	}
 	if len(files.Files)+len(files.Base64) == 0 {
 		return s.Templates.Inspect(ctx, ref)
 	}

@@ -2,7 +2,9 @@ package api
 
 import (
 	"context"
+	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/gin-gonic/gin"
@@ -20,7 +22,7 @@ type NewToken struct {
 	Roles       []string `json:"roles,omitempty"`
 	Groups      []string `json:"groups,omitempty"`
 	OwnerPrefix string   `json:"owner_prefix,omitempty" doc:"The holder may act for owners whose names begin with this."`
-	Templates   []string `json:"templates,omitempty" doc:"Patterns of the names that an author may push."`
+	Templates   []string `json:"templates,omitempty" doc:"Patterns of the names that an author may push and read."`
 	MaxPriority int      `json:"max_priority,omitempty"`
 	Expires     string   `json:"expires" example:"24h"`
 }
@@ -74,7 +76,14 @@ func (s *Server) issueToken(ctx context.Context, in *struct{ Body NewToken }) (*
 		return nil, problem(http.StatusUnprocessableEntity, "%v", err)
 	}
 	token, err := grant.SignWithRing(ctx, s.Ring)
-	return &reply[Token]{Token{Token: token, Subject: body.Subject, Expires: grant.Expires()}}, err
+	if err != nil {
+		return nil, err
+	}
+	// The log cuts a long entry short, so the roles come first and once each, and the subject is bounded.
+	roles := slices.Compact(slices.Sorted(slices.Values(body.Roles)))
+	s.changed(ctx, "/tokens", fmt.Sprintf("roles=%q subject=%.255q expires=%s max_priority=%d owner_prefix=%.255q groups=%q templates=%q",
+		roles, body.Subject, lifetime, body.MaxPriority, body.OwnerPrefix, body.Groups, body.Templates))
+	return &reply[Token]{Token{Token: token, Subject: body.Subject, Expires: grant.Expires()}}, nil
 }
 
 func parseLifetime(text string) (time.Duration, error) {

@@ -24,7 +24,8 @@ const soundSecret = 32
 // Access says who gets in, and how they reach their environments.
 type Access struct {
 	Auth auth.Options
-	// AllowUnauthenticated lets a server with no authentication listen beyond loopback.
+	// AllowUnauthenticated lets a server with no authentication listen beyond
+	// loopback, and one with authentication leave Manticore's routes open.
 	AllowUnauthenticated bool
 	// RateLimit is as auth.ParseRate reads it.
 	RateLimit string
@@ -44,10 +45,23 @@ type Access struct {
 // Certificate names a pair of PEM files.
 type Certificate struct{ CertFile, KeyFile string }
 
+// checkManticore refuses to leave a way round authentication. Manticore's routes
+// know only the shared secret, and without it believe the owner that a body names.
+func (a Access) checkManticore() error {
+	if a.Manticore.Template == "" || !a.Auth.On() || a.Auth.Secret != "" || a.AllowUnauthenticated {
+		return nil
+	}
+	return errors.New("without --jwt-secret, Manticore's routes take no token and let anyone act as any owner; " +
+		"set --jwt-secret, leave out --manticore-template, or pass --allow-unauthenticated")
+}
+
 // listen opens the API's port, unless that would expose a server that trusts
-// every caller.
+// every caller on some route.
 func (s *Server) listen(ctx context.Context) (net.Listener, error) {
 	o := s.options
+	if err := o.checkManticore(); err != nil {
+		return nil, err
+	}
 	if !o.Auth.On() {
 		if exposed := auth.CheckListen(o.Listen); exposed != nil && !o.AllowUnauthenticated {
 			return nil, exposed
