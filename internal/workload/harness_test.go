@@ -28,7 +28,7 @@ import (
 func TestMain(m *testing.M) { teststack.Main(m) }
 
 // startRunner never lists afresh, so a test also shows that events suffice.
-func startRunner(t *testing.T, nomad *api.Config, consulConfig *consul.Config) *Runner {
+func startRunner(t testing.TB, nomad *api.Config, consulConfig *consul.Config) *Runner {
 	t.Helper()
 	quiet := slog.New(slog.DiscardHandler)
 	client, err := jobs.New(jobs.Options{Nomad: nomad, Resync: time.Hour, Logger: quiet})
@@ -123,7 +123,7 @@ func (e *environment) put(stage string, body ...string) {
 	must(e.t, e.ledger.Put(stage, workloadOf(e.t, job), nil))
 }
 
-func workloadOf(t *testing.T, job *api.Job) stages.Workload {
+func workloadOf(t testing.TB, job *api.Job) stages.Workload {
 	data, err := json.Marshal(job)
 	must(t, err)
 	return stages.Workload{Job: data}
@@ -241,7 +241,7 @@ func get(t *testing.T, address, path string) string {
 	return strings.TrimSpace(string(body))
 }
 
-func must(t *testing.T, err error) {
+func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)

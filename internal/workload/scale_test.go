@@ -22,7 +22,7 @@ import (
 // standIn answers for Nomad and Consul at a scale that real tasks would not
 // reach on a test machine: n environments, each with one healthy allocation.
 // It throttles every seventh call.
-func standIn(t *testing.T, n int) string {
+func standIn(t testing.TB, n int) string {
 	var allocs []api.AllocationListStub
 	var listed []api.JobListStub
 	var checks []consul.HealthCheck
@@ -67,7 +67,22 @@ func standIn(t *testing.T, n int) string {
 }
 
 func TestFiveHundredEnvironmentsShareAFewConnections(t *testing.T) {
-	const environments = 500
+	if nomad, consul := peakConnections(t, 500); nomad > 32 || consul > 32 {
+		t.Errorf("%d connections to Nomad and %d to Consul, want at most 32 each", nomad, consul)
+	}
+}
+
+func BenchmarkConnections(b *testing.B) {
+	for _, environments := range []int{10, 2000} {
+		nomad, consul := peakConnections(b, environments)
+		b.ReportMetric(float64(nomad), fmt.Sprint("to-nomad-with-", environments))
+		b.ReportMetric(float64(consul), fmt.Sprint("to-consul-with-", environments))
+	}
+	b.ReportMetric(0, "ns/op")
+}
+
+// peakConnections starts environments all at once, on the stand-in, and follows them until they are healthy.
+func peakConnections(t testing.TB, environments int) (toNomad, toConsul int) {
 	url := standIn(t, environments)
 	nomadProxy, consulProxy := teststack.Proxy(t, url), teststack.Proxy(t, url)
 	runner := startRunner(t, &api.Config{Address: nomadProxy.URL}, &consul.Config{Address: consulProxy.URL})
@@ -103,7 +118,5 @@ func TestFiveHundredEnvironmentsShareAFewConnections(t *testing.T) {
 		})
 	}
 	must(t, all.Wait())
-	if nomad, consul := nomadProxy.PeakConnections(), consulProxy.PeakConnections(); nomad > 32 || consul > 32 {
-		t.Errorf("%d connections to Nomad and %d to Consul, want at most 32 each", nomad, consul)
-	}
+	return nomadProxy.PeakConnections(), consulProxy.PeakConnections()
 }
