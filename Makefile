@@ -18,7 +18,7 @@ test: test-tools ## Run every test under the race detector
 
 lint: lint-js ## Run golangci-lint, import rules included, and lint-js
 	@scripts/tools.sh lint
-	.tools/lint/bin/golangci-lint run
+	. scripts/goflags.sh && .tools/lint/bin/golangci-lint run
 
 lint-js: ## Run ESLint and the type checker on the console's modules
 	@scripts/tools.sh node

@@ -4,6 +4,7 @@
 # Packages that start Nomad run one at a time: side by side on a small machine
 # they starve each other of processor time.
 set -eu
+. "$(dirname "$0")/goflags.sh"
 
 if ! command -v python3 >/dev/null; then
 	echo "The tests of the example modules need python3 on PATH. Install it, and run this again." >&2
@@ -25,7 +26,7 @@ export GORACE="atexit_sleep_ms=0 ${GORACE:-}"
 
 status=0
 # shellcheck disable=SC2086
-go test -race "$@" $light || status=1
+go test -vet=off "$@" $light || status=1
 # shellcheck disable=SC2086
-go test -race -p 1 -timeout 20m "$@" $heavy || status=1
+go test -vet=off -p 1 -timeout 20m "$@" $heavy || status=1
 exit $status

@@ -37,7 +37,7 @@ var buildTask = sync.OnceValues(func() (string, error) {
 		return path, nil
 	}
 	unfinished := fmt.Sprint(path, ".", os.Getpid())
-	build := exec.Command("go", "build", "-o", unfinished, "github.com/usherq/usher/internal/teststack/task")
+	build := exec.Command("go", "build", "-race=false", "-o", unfinished, "github.com/usherq/usher/internal/teststack/task")
 	if output, err := build.CombinedOutput(); err != nil {
 		return "", fmt.Errorf("build the test task: %w\n%s", err, output)
 	}
