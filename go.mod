@@ -1,6 +1,6 @@
 module github.com/usherq/usher
 
-go 1.26.0
+go 1.26.7
 
 // One of the JavaScript linter's packages holds Go files.
 ignore ./node_modules

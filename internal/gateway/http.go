@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+	"sync"
 	"time"
 )
 
@@ -78,7 +79,7 @@ func (g *Gateway) newProxy(r *route) http.Handler {
 			}
 			return c, nil
 		},
-		MaxIdleConnsPerHost: 16,
+		MaxIdleConnsPerHost: 256, // with fewer than there are clients, most calls would dial
 		IdleConnTimeout:     30 * time.Second,
 		DisableCompression:  true,
 	}
@@ -90,8 +91,9 @@ func (g *Gateway) newProxy(r *route) http.Handler {
 				p.Out.Header.Set("X-Forwarded-Proto", "https")
 			}
 		},
-		Transport: balancer{r, transport},
-		ErrorLog:  slog.NewLogLogger(g.options.Logger.Handler(), slog.LevelDebug),
+		Transport:  balancer{r, transport},
+		BufferPool: &copyBuffers,
+		ErrorLog:   slog.NewLogLogger(g.options.Logger.Handler(), slog.LevelDebug),
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if errors.Is(err, errClosed) {
 				http.Error(w, noSuchRoute, http.StatusNotFound)
@@ -102,6 +104,16 @@ func (g *Gateway) newProxy(r *route) http.Handler {
 	}
 }
 
+// buffers spares the proxy a large allocation for every call.
+type buffers struct{ pool sync.Pool }
+
+type buffer [32 << 10]byte
+
+var copyBuffers = buffers{sync.Pool{New: func() any { return new(buffer) }}}
+
+func (b *buffers) Get() []byte     { return b.pool.Get().(*buffer)[:] }
+func (b *buffers) Put(used []byte) { b.pool.Put((*buffer)(used)) }
+
 // balancer chooses the instance for each call. The route alone decides that:
 // whatever host the client put in its URL is replaced.
 type balancer struct {
@@ -111,7 +123,8 @@ type balancer struct {
 
 func (b balancer) RoundTrip(request *http.Request) (response *http.Response, err error) {
 	err = b.route.attempt(request.Context(), func(target string) error {
-		try := request.Clone(request.Context())
+		try := new(*request) // the headers are not changed, so they need no copy
+		try.URL = new(*request.URL)
 		try.URL.Host = target
 		if try.Body != nil {
 			// A failed dial has read none of the body, but closes it.
