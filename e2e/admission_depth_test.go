@@ -23,7 +23,9 @@ func fiftyThousandWait(t *testing.T, u *installation) {
 	u.PushJob("small", sized("main", 100))
 	holder := u.Await(u.Submit("big", nil).ID, "claimed").ID
 	next := u.Submit("big", nil).ID
+	u.Replicas[0].Stop() // or it would follow every arrival, under the race detector
 	u.copyRequest(next, 49_999)
+	u.Replicas[0].Start()
 
 	var list struct{ Total int }
 	if u.Call(http.MethodGet, "/queue?limit=1", nil).OK().Into(&list); list.Total != 50_000 {

@@ -189,6 +189,22 @@ func (q *Queue) Environments(ctx context.Context) ([]Environment, error) {
 	}
 }
 
+// EnvironmentsByID reads a few environments, leaving out those that are gone.
+func (q *Queue) EnvironmentsByID(ctx context.Context, ids []string) ([]Environment, error) {
+	if len(ids) == 0 {
+		return nil, nil
+	}
+	reply, err := q.run(ctx, environmentsScript, args{"ids": ids}).Slice()
+	if err != nil {
+		return nil, err
+	}
+	var found []Environment
+	for _, part := range asList(reply[1]) {
+		found = append(found, readEnvironment(asRecord(part)))
+	}
+	return found, nil
+}
+
 // Observed is what the past says about the future.
 type Observed struct {
 	// Start, Hold and Stop are moving means, by template, of the time from

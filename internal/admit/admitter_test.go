@@ -251,3 +251,47 @@ func TestWindowHoldsRoomUntilItIsRemoved(t *testing.T) {
 		t.Errorf("removing it again: %v", err)
 	}
 }
+
+func TestPoolGoesOnFillingWithoutANewCensus(t *testing.T) {
+	r := startRig(t, 10_000)
+	r.push("app", "pool { size = 40 }")
+	r.step()
+	check(r.term.keeper.runOnce(r.ctx))
+	r.step()
+	for range 2 {
+		r.work()
+		r.term.census.due = time.Now().Add(time.Hour)
+		must(r.term.runOnce(r.ctx))
+	}
+	if got := len(must(r.queue.Environments(r.ctx))); got != 40 {
+		t.Errorf("the pool has %d members", got)
+	}
+}
+
+func TestStrictOrderSeesPastAnyNumberOfPausedShapes(t *testing.T) {
+	r := startRig(t, 1000)
+	r.push("other", "")
+	check(r.queue.Set(r.ctx, "strict", "", "true"))
+	check(r.queue.Set(r.ctx, "paused", "app", "true"))
+	for size := range (mostPages + 1) * shapesPerPage {
+		r.submit("app", "a", 1+size, 0)
+	}
+	id := r.submit("other", "a", 100, 0)
+	wantIDs(t, r.settle(), id)
+}
+
+func TestRequestsThatAreToldNotNowBlockNoOtherOwner(t *testing.T) {
+	r := startRig(t, 1000)
+	r.plan = func(_ context.Context, request stages.Request, size *plan.Size) {
+		if request.Owner != "good" {
+			size.Failure = failure.New(failure.ModuleAway, "not now")
+		}
+	}
+	first := r.submit("app", "a", 100, 0)
+	r.submit("app", "b", 100, 0)
+	good := r.submit("app", "good", 100, 0)
+	wantIDs(t, r.settle(), good)
+	if got := r.get(first); got.State != queue.Waiting || !strings.Contains(got.Reason, "not now") {
+		t.Errorf("the first is %s: %s", got.State, got.Reason)
+	}
+}

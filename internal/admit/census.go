@@ -3,7 +3,6 @@ package admit
 import (
 	"cmp"
 	"context"
-	"maps"
 	"slices"
 	"time"
 
@@ -42,17 +41,23 @@ func restAfter(began time.Time, least time.Duration) time.Duration {
 	return min(max(20*time.Since(began), least), 10*time.Second)
 }
 
-// update takes in the environments that are being built now.
-func (c *census) update(building []queue.Environment) {
+// update takes in the environments that are being built now. It returns the
+// members that are not among them, and not known to be warm or stopping either.
+func (c *census) update(building []queue.Environment) []string {
+	var cold []string
 	for id, e := range c.byID {
 		if e.Building {
 			e.Building, e.Pending = false, ""
 			c.byID[id] = e
 		}
+		if e.Request == "" && !e.Warm && e.State != queue.Stopping {
+			cold = append(cold, id)
+		}
 	}
 	for _, e := range building {
 		c.byID[e.ID] = e
 	}
+	return slices.DeleteFunc(cold, func(id string) bool { return c.byID[id].Building })
 }
 
 func (c *census) warm() int {
@@ -67,11 +72,18 @@ func (c *census) warm() int {
 
 // environmentsOf gives the census in the cycle's terms, oldest first.
 func (a *Admitter) environmentsOf(ctx context.Context, c *census, now time.Time) []environment {
-	sorted := slices.SortedFunc(maps.Values(c.byID), func(x, y queue.Environment) int {
-		return cmp.Or(x.Admitted.Compare(y.Admitted), cmp.Compare(x.ID, y.ID))
-	})
-	environments := make([]environment, len(sorted))
-	for i, from := range sorted {
+	type age struct {
+		admitted int64
+		id       string
+	}
+	sorted := make([]age, 0, len(c.byID)) // far less to move than the environments
+	for id, e := range c.byID {
+		sorted = append(sorted, age{e.Admitted.UnixMilli(), id})
+	}
+	slices.SortFunc(sorted, func(x, y age) int { return cmp.Or(cmp.Compare(x.admitted, y.admitted), cmp.Compare(x.id, y.id)) })
+	environments, pools := make([]environment, len(sorted)), map[queue.Spec]string{}
+	for i, next := range sorted {
+		from := c.byID[next.id]
 		e := environment{
 			id: from.ID, request: from.Request, owner: from.Owner, template: from.Template, pins: from.Pins, shape: from.Shape,
 			over: from.Finished, claimed: from.State == queue.Claimed, stopping: from.State == queue.Stopping,
@@ -80,7 +92,10 @@ func (a *Admitter) environmentsOf(ctx context.Context, c *census, now time.Time)
 			building: from.Building || from.Request == "",
 		}
 		if from.Request == "" {
-			e.pool = from.Pool()
+			if pools[from.Spec] == "" {
+				pools[from.Spec] = from.Pool()
+			}
+			e.pool = pools[from.Spec]
 		}
 		if e.building {
 			e.needs = a.footprintOf(ctx, from)

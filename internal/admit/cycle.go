@@ -109,6 +109,10 @@ func (c *cycle) seat(s *shape) {
 		c.say(s, c.halted)
 	case dispute != "":
 		c.wait(s, dispute)
+	case lacks != nil && c.busy != "":
+		// It could not start in room that was cleared now, and the member
+		// removed might be the very one that it is about to take.
+		c.wait(s, c.busy)
 	case lacks != nil:
 		c.waitForRoom(s, b, lacks)
 	case c.busy != "":
@@ -207,11 +211,14 @@ func (c *cycle) stuck(s *shape, cause failure.Failure) {
 		c.fail = append(c.fail, refusal{first.id, verdict})
 		return
 	}
+	if s.behind {
+		return
+	}
 	limit := c.giveUpAfter
 	if s.size.placeTimeout > 0 && (cause.Reason == failure.NoRoom || cause.Reason == failure.NoMatchingNode) {
 		limit = s.size.placeTimeout
 	}
-	n := note{Reason: cause.Error(), Stuck: s.note.Stuck}
+	n := note{Reason: cause.Error(), Stuck: s.note.Stuck, Passes: s.note.Passes}
 	if n.Stuck == 0 {
 		n.Stuck = c.clock.UnixMilli()
 	}
@@ -229,6 +236,9 @@ func (c *cycle) stuck(s *shape, cause failure.Failure) {
 // say gives a shape's reason. Not knowing its size says nothing about whether
 // it is still stuck.
 func (c *cycle) say(s *shape, reason string) {
+	if s.behind {
+		return
+	}
 	n := c.noteOf(s)
 	n.Reason = reason
 	if s.size.known && s.size.outage == "" {

@@ -12,10 +12,12 @@ import (
 // A cycle's cost does not grow with the list. It reads pages of shapes from
 // the front until it has a page's worth that could start, and then one more
 // page that roves through the rest, so that nothing that fits is left for good.
+// Roving would break a strict order, which reads on to the first open shape instead.
 const (
 	shapesPerPage = 32
 	mostPages     = 8
 	headsPerShape = 2
+	mostHeads     = 16 // of a shape whose first heads are all held up
 	roveEvery     = 100 * time.Millisecond
 )
 
@@ -42,16 +44,21 @@ func (v *view) wantsWarm() bool {
 	})
 }
 
+// wantsPage reports whether to read on at offset, with so many open shapes seen.
+func (v *view) wantsPage(offset, open int) bool {
+	return offset < v.first.AllShapes && open < shapesPerPage && (offset < mostPages*shapesPerPage || v.strict && open == 0)
+}
+
 func (t *term) look(ctx context.Context) (*view, error) {
 	v := &view{heads: map[string]queue.Head{}}
 	offset := 0
-	for open := 0; offset == 0 || open < shapesPerPage && offset < min(v.first.AllShapes, mostPages*shapesPerPage); offset += shapesPerPage {
+	for open := 0; offset == 0 || v.wantsPage(offset, open); offset += shapesPerPage {
 		page, err := t.readPage(ctx, v, offset)
 		if err != nil {
 			return nil, err
 		}
 		for _, s := range page {
-			if !s.barred && s.note.Stuck == 0 {
+			if !s.barred && s.note.Stuck == 0 && !s.size.heldUp() {
 				open++
 			}
 		}
@@ -71,7 +78,12 @@ func (t *term) look(ctx context.Context) (*view, error) {
 
 // readPage adds a page of shapes to the view, and returns them.
 func (t *term) readPage(ctx context.Context, v *view, offset int) ([]shape, error) {
-	page, err := t.queue.Snapshot(ctx, queue.Window{Shapes: shapesPerPage, Offset: offset, Heads: headsPerShape})
+	window := queue.Window{Shapes: shapesPerPage, Offset: offset, Heads: headsPerShape}
+	page, err := t.queue.Snapshot(ctx, window)
+	if err == nil && slices.ContainsFunc(page.Shapes, t.hidesLanes) {
+		window.Heads = mostHeads
+		page, err = t.queue.Snapshot(ctx, window)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("read the waiting list: %w", err)
 	}
@@ -85,7 +97,7 @@ func (t *term) readPage(ctx context.Context, v *view, offset int) ([]shape, erro
 	for _, from := range page.Shapes {
 		// The list moves between pages, so a shape can turn up on two.
 		if _, seen := v.heads[from.Heads[0].ID]; !seen {
-			v.shapes = append(v.shapes, t.shapeOf(ctx, v, from, page))
+			v.shapes = append(v.shapes, t.shapesOf(ctx, v, from, page)...)
 		}
 	}
 	// Parking an owner's lanes can put a shape behind others of its page.
@@ -95,13 +107,18 @@ func (t *term) readPage(ctx context.Context, v *view, offset int) ([]shape, erro
 	return v.shapes[before:], nil
 }
 
-func (t *term) shapeOf(ctx context.Context, v *view, from queue.Shape, page queue.Snapshot) shape {
+// hidesLanes reports whether a shape may have more heads, and all those read are held up.
+func (t *term) hidesLanes(s queue.Shape) bool {
+	return len(s.Heads) == headsPerShape && !slices.ContainsFunc(s.Heads, func(h queue.Head) bool { return !t.sizer.heldUp(h) })
+}
+
+// shapesOf lists a shape once, and once more behind each head that is held up.
+func (t *term) shapesOf(ctx context.Context, v *view, from queue.Shape, page queue.Snapshot) []shape {
 	first := from.Heads[0]
 	limit := page.Settings.Int("template_live", first.Template)
 	s := shape{
 		key: from.Key, id: first.Shape, template: first.Template, note: decodeNote(from.Note),
-		barred: page.Settings.On("paused", first.Template) || limit > 0 && page.Live[first.Template] >= limit ||
-			t.refused[admissionKind{request: first.ID}],
+		barred: page.Settings.On("paused", first.Template) || limit > 0 && page.Live[first.Template] >= limit,
 	}
 	for _, h := range from.Heads {
 		v.heads[h.ID] = h
@@ -110,10 +127,21 @@ func (t *term) shapeOf(ctx context.Context, v *view, from queue.Shape, page queu
 			s.heads[len(s.heads)-1].pool = ""
 		}
 	}
-	if !s.barred {
-		s.size = t.sizer.of(ctx, first)
+	if s.barred {
+		return []shape{s}
 	}
-	return s
+	var shapes []shape
+	for _, h := range from.Heads {
+		if s.barred = t.refused[admissionKind{request: h.ID}]; s.barred {
+			return append(shapes, s)
+		}
+		s.size = t.sizer.of(ctx, h)
+		if shapes = append(shapes, s); !s.size.heldUp() {
+			break
+		}
+		s.heads, s.behind = s.heads[1:], true
+	}
+	return shapes
 }
 
 func headOf(h queue.Head) head {

@@ -56,7 +56,7 @@ func (c *cycle) stockHeld() {
 		if !c.wants(p, p.held) {
 			continue
 		}
-		if !c.tryStock(p) {
+		if !c.tryStock(p, p.held) {
 			if found, ok := c.room.clear(building{needs: p.size.needs}, c.departures); ok {
 				c.keep(found)
 			}
@@ -67,7 +67,7 @@ func (c *cycle) stockHeld() {
 	}
 }
 
-// tendPools removes the members that are outdated or too many, and starts one
+// tendPools removes the members that are outdated or too many, and starts some
 // for the pool that is emptiest.
 func (c *cycle) tendPools() {
 	if c.poolsKnown {
@@ -83,7 +83,15 @@ func (c *cycle) tendPools() {
 		}
 	}
 	slices.SortStableFunc(short, func(a, b *pool) int { return len(c.members(a.key)) - len(c.members(b.key)) })
-	_ = slices.ContainsFunc(short, c.tryStock)
+	for i, p := range short {
+		upTo := p.target
+		if i+1 < len(short) { // no further than makes another the emptiest
+			upTo = min(upTo, len(c.members(short[i+1].key))+1)
+		}
+		if c.tryStock(p, upTo) {
+			return
+		}
+	}
 }
 
 func (c *cycle) trimPools() {
@@ -106,28 +114,40 @@ func (c *cycle) trimPools() {
 const mostWarming = 16
 
 // wants reports whether the pool has fewer than n members and may start one.
-func (c *cycle) wants(p *pool, n int) bool {
-	if n == 0 || p.resting || !p.size.known || p.size.outage != "" || p.size.failure != nil || len(p.size.tasks) > 0 {
-		return false
+func (c *cycle) wants(p *pool, n int) bool { return c.shortOf(p, n) > 0 }
+
+// shortOf is how many members the pool may start now, on its way to n.
+func (c *cycle) shortOf(p *pool, n int) int {
+	if n == 0 || p.resting || !p.size.known || p.size.heldUp() || len(p.size.tasks) > 0 {
+		return 0
 	}
 	members := c.members(p.key)
 	warming := 0
 	for _, t := range members {
 		if t.disputed() {
-			return false
+			return 0
 		}
 		if !t.warm {
 			warming++
 		}
 	}
-	return len(members) < n && warming < mostWarming
+	return min(n-len(members), mostWarming-warming)
 }
 
-func (c *cycle) tryStock(p *pool) bool {
+// tryStock starts as many members as may start and fit, until the pool has n.
+func (c *cycle) tryStock(p *pool, n int) bool {
 	needs := p.size.needs
 	needs.avoid = c.room.keptNodes()
-	if _, lacks := c.room.place(building{needs: needs}); lacks == nil {
-		c.stock = &stocking{spec: p.spec, needs: needs}
+	count := 0
+	for most := c.shortOf(p, n); count < most; count++ {
+		claims, lacks := c.room.place(building{needs: needs})
+		if lacks != nil {
+			break
+		}
+		c.room.take(claims...)
+	}
+	if count > 0 {
+		c.stock = &stocking{spec: p.spec, count: count, needs: needs}
 	}
 	return c.stock != nil
 }

@@ -98,3 +98,24 @@ func TestRoomIsKeptForAHeldPool(t *testing.T) {
 	s.waiting("r", staged(300))
 	wantAdmitted(t, s, "")
 }
+
+func TestPoolStartsAsManyMembersAtOnceAsFitAndAreFair(t *testing.T) {
+	for _, tc := range []struct{ nodeMB, other, want int }{{10_000, 0, mostWarming}, {350, 0, 3}, {10_000, 50, 1}} {
+		s := newScene(tc.nodeMB)
+		s.pool("p", 50, 0, 100)
+		s.pool("q", tc.other, 0, 100)
+		if d := s.decide(); d.stock == nil || d.stock.count != tc.want {
+			t.Errorf("%+v: stocked %+v", tc, d.stock)
+		}
+	}
+}
+
+func TestNoMemberIsRemovedForARequestThatMayNotStartYet(t *testing.T) {
+	s := newScene(1000)
+	s.busy = "1 of 1 requests are starting"
+	s.pool("p", 1, 0, 1000)
+	s.member("m", "p", "n1", 1000)
+	s.waiting("r", staged(1000))
+	wantEvicted(t, s.decide())
+	wantReason(t, s, 0, s.busy)
+}

@@ -3,6 +3,7 @@ package admit
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -27,7 +28,8 @@ const (
 	sizeLasts, refusalLasts = 30 * time.Second, time.Second
 )
 
-// sizer works out the sizes of shapes away from the cycle, and caches them.
+// sizer works out the sizes of shapes away from the cycle, and caches them. A
+// personal size has an entry of its own, beside that of its shape.
 type sizer struct {
 	measure func(context.Context, queue.Request) size
 	done    func()
@@ -40,9 +42,8 @@ type sizer struct {
 }
 
 type sizeEntry struct {
-	size size
-	// subject identifies the request that was sized.
-	subject         string
+	key             string
+	size            size
 	asked, measured time.Time
 	running         bool
 }
@@ -56,34 +57,45 @@ func newSizer(measure func(context.Context, queue.Request) size, done func()) (*
 func (s *sizer) of(ctx context.Context, head queue.Head) size {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.entry(head)
-	answer, lasts := e.size, sizeLasts
-	if answer.failure != nil || answer.outage != "" {
-		lasts = refusalLasts
+	e, ok := s.entries.Get(ownKey(head))
+	if !ok {
+		if e = s.entry(shapeKey(head)); !e.size.known || e.size.personal() {
+			e = s.entry(ownKey(head))
+		}
 	}
-	// A refusal or a task may turn on inputs that have no bearing on the shape.
-	if personal := answer.failure != nil || len(answer.tasks) > 0; personal && e.subject != subjectOf(head) {
-		answer = size{}
-	}
-	if !answer.known || time.Since(e.measured) > lasts {
+	if e.stale() {
 		s.start(ctx, e, head)
 	}
-	answer.awaited = e.measured.IsZero() && time.Since(e.asked) < sizingAwaited
+	answer := e.size
+	answer.awaited = !answer.known && time.Since(e.asked) < sizingAwaited
 	return answer
+}
+
+func (e *sizeEntry) stale() bool {
+	age := time.Since(e.measured)
+	return !e.size.known || age > sizeLasts || e.size.heldUp() && age > refusalLasts
+}
+
+// heldUp reports whether the request is known to be, and has nothing worked out.
+func (s *sizer) heldUp(head queue.Head) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	e, ok := s.entries.Peek(ownKey(head))
+	return ok && e.size.heldUp()
 }
 
 // roughly is like of, but takes any request's size for that of its shape.
 func (s *sizer) roughly(ctx context.Context, head queue.Head) size {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.entry(head)
+	e := s.entry(shapeKey(head))
 	if !e.size.known {
 		s.start(ctx, e, head)
 	}
 	return e.size
 }
 
-func (s *sizer) entry(head queue.Head) *sizeEntry {
+func shapeKey(head queue.Head) string {
 	key := head.Pins + "\n" + head.Shape
 	switch {
 	case head.Approved:
@@ -91,15 +103,36 @@ func (s *sizer) entry(head queue.Head) *sizeEntry {
 	case head.ID == "": // a pool, which is planned without an owner
 		key += "\n" + head.Inputs
 	}
+	return key
+}
+
+// ownKey names one spell of a request on the list, so that a retry is planned anew.
+func ownKey(head queue.Head) string {
+	return fmt.Sprintf("%s\n%s\n%d\n%s", shapeKey(head), head.ID, head.Since.UnixMilli(), head.Inputs)
+}
+
+func (s *sizer) entry(key string) *sizeEntry {
 	e, ok := s.entries.Get(key)
 	if !ok {
-		e = &sizeEntry{asked: time.Now()}
+		e = &sizeEntry{key: key, asked: time.Now()}
 		s.entries.Add(key, e)
 	}
 	return e
 }
 
-func subjectOf(head queue.Head) string { return head.ID + "\n" + head.Inputs }
+// store keeps a size for whom it holds. A personal one goes in the shape's entry
+// too, for roughly, unless that has a better.
+func (s *sizer) store(head queue.Head, measured size) {
+	if shared := s.entry(shapeKey(head)); !measured.personal() || shared.size.personal() || shared.stale() {
+		shared.size, shared.measured = measured, time.Now()
+	}
+	if !measured.personal() {
+		s.entries.Remove(ownKey(head))
+		return
+	}
+	own := s.entry(ownKey(head))
+	own.size, own.measured = measured, time.Now()
+}
 
 // start does nothing if no slot is free: the cycle asks again when one is.
 func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
@@ -120,8 +153,9 @@ func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
 
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if ctx.Err() == nil {
-			e.size, e.subject, e.measured = measured, subjectOf(head), time.Now()
+		// What was begun before its entry was forgotten may be out of date.
+		if current, _ := s.entries.Peek(e.key); current == e && ctx.Err() == nil {
+			s.store(head, measured)
 		}
 		e.running = false
 		s.total--
@@ -150,7 +184,7 @@ func (a *Admitter) measure(ctx context.Context, r queue.Request) size {
 	}
 	return size{
 		known: true, template: template, needs: footprintOf(template.Stages, planned.Stages), tasks: tasksOf(template, planned.Tasks),
-		failure: planned.Failure, placeTimeout: planned.PlaceTimeout, rules: template.OnFailure,
+		partial: planned.Partial, failure: planned.Failure, placeTimeout: planned.PlaceTimeout, rules: template.OnFailure,
 	}
 }
 

@@ -81,6 +81,9 @@ type shape struct {
 	heads []head
 	// barred is set while its template is paused or at its limit.
 	barred bool
+	// behind is set if these are the lanes after one whose head is held up. The
+	// shape is then listed more than once, and its reason is that first head's.
+	behind bool
 	size   size
 	note   note
 }
@@ -105,6 +108,8 @@ type size struct {
 	template *templates.Template
 
 	needs footprint
+	// partial is set if needs may lack a stage that could not be planned.
+	partial bool
 	// tasks must be approved before admission.
 	tasks   []queue.Task
 	failure *failure.Failure
@@ -113,7 +118,14 @@ type size struct {
 	rules        map[string]failure.Rule
 }
 
-// decision is the outcome of a cycle. It starts at most one environment: that
+// heldUp reports whether planning refused the request, or could not be done.
+func (s size) heldUp() bool { return s.failure != nil || s.outage != "" }
+
+// personal reports whether the size may turn on inputs that have no bearing on
+// the shape, and so holds only for the request that was sized.
+func (s size) personal() bool { return s.heldUp() || s.partial || len(s.tasks) > 0 }
+
+// decision is the outcome of a cycle. It admits at most one request: that
 // changes which requests are heads, so the next is left to the next cycle.
 type decision struct {
 	admit   *admission
@@ -138,6 +150,7 @@ type admission struct {
 
 type stocking struct {
 	spec  queue.Spec
+	count int
 	needs footprint
 }
 

@@ -76,6 +76,9 @@ func (t *term) runOnce(ctx context.Context) (time.Duration, error) {
 	if err != nil || v.idle() {
 		return cycleEvery, err
 	}
+	if err := t.updateCensus(ctx, v); err != nil {
+		return cycleEvery, err
+	}
 	// Nomad's side is read after Redis's, so that an environment which is no
 	// longer being built has its allocations counted.
 	if v.cluster, err = t.cluster.Cluster(); err != nil {
@@ -99,11 +102,34 @@ func (t *term) runOnce(ctx context.Context) (time.Duration, error) {
 	return cycleEvery, nil
 }
 
+// updateCensus brings the census up to date with what is being built, and with
+// the members that no longer are: a pool must not wait for the next census to
+// learn that they are warm.
+func (t *term) updateCensus(ctx context.Context, v *view) error {
+	if t.census == nil {
+		return nil
+	}
+	settled := t.census.update(v.first.Building)
+	if len(settled) == 0 {
+		return nil
+	}
+	members, err := t.queue.EnvironmentsByID(ctx, settled)
+	if err != nil {
+		return fmt.Errorf("read the pools' new members: %w", err)
+	}
+	for _, id := range settled {
+		delete(t.census.byID, id)
+	}
+	for _, e := range members {
+		t.census.byID[e.ID] = e
+	}
+	t.keeper.review(t.census)
+	v.pools, v.poolsKnown = t.keeper.pools(ctx, v.first)
+	return nil
+}
+
 // decide runs the cycle, on a new census if one is due or the outcome turns on it.
 func (t *term) decide(ctx context.Context, v *view) (decision, error) {
-	if t.census != nil {
-		t.census.update(v.first.Building)
-	}
 	if t.census == nil || time.Now().After(t.census.due) || t.census.warm() != v.first.Warm && v.wantsWarm() {
 		var err error
 		if t.census, err = t.takeCensus(ctx); err != nil {
@@ -181,12 +207,15 @@ func (t *term) admit(ctx context.Context, head queue.Head, a *admission) error {
 }
 
 func (t *term) stock(ctx context.Context, s *stocking, now time.Time) error {
-	id, err := t.admission.Stock(ctx, s.spec, s.needs.encode())
-	if err != nil {
-		return fmt.Errorf("start a member of the pool of %s: %w", s.spec.Template, err)
+	needs := s.needs.encode()
+	for range s.count {
+		id, err := t.admission.Stock(ctx, s.spec, needs)
+		if err != nil {
+			return fmt.Errorf("start a member of the pool of %s: %w", s.spec.Template, err)
+		}
+		t.census.byID[id] = queue.Environment{ID: id, Spec: s.spec, Needs: needs, State: queue.Starting, Admitted: now}
+		t.keeper.started(id, s.spec.Pool())
 	}
-	t.census.byID[id] = queue.Environment{ID: id, Spec: s.spec, Needs: s.needs.encode(), State: queue.Starting, Admitted: now}
-	t.keeper.started(id, s.spec.Pool())
 	return nil
 }
 

@@ -26,6 +26,9 @@ type Size struct {
 	Tasks map[string][]stages.Task
 	// Failure names a stage that cannot be made; with the class pending, not now.
 	Failure *failure.Failure
+	// Partial is set if a stage was refused without that being the request's
+	// failure. Other requests of the shape may then need more.
+	Partial bool
 }
 
 // Size plans every stage that may run. A stage whose outcome is in the scope is
@@ -51,6 +54,8 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 		}
 		if refused && certain(template, stage, instance, f) {
 			size.fail(stage, instance, *f)
+		} else if refused {
+			size.Partial = true
 		}
 	}
 	return size, nil

@@ -97,3 +97,15 @@ func TestOnlyACertainFailureStopsARequestBeforeAdmission(t *testing.T) {
 		}
 	}
 }
+
+func TestASizeThatLeavesOutARefusedStageIsPartial(t *testing.T) {
+	planner := testPlanner(t)
+	for blocks, want := range map[string]bool{
+		`stage "secret" "key" { }`:                           false,
+		`stage "absent" "a" { on_failure_of = [stage.web] }`: true,
+	} {
+		if got := sizeOf(t, planner, blocks, `{}`).Partial; got != want {
+			t.Errorf("%s: partial is %t", blocks, got)
+		}
+	}
+}
