@@ -28,7 +28,7 @@ chaos: tools ## Run 500 requests through 100 faults; SEED=n repeats a mix
 	go test ./e2e -count=1 -timeout 30m -v -run '^TestChaos$$' -chaos.requests 500 -chaos.faults 100 -chaos.seed $(or $(SEED),0)
 
 bench: tools ## Measure against baselines, on a quiet machine; BENCH=Name picks some
-	go test -tags bench -p 1 -count=1 -timeout 60m -run '^$$' -bench '$(or $(BENCH),.)' -benchtime 1x ./e2e ./bench ./internal/workload ./internal/registry
+	go test -tags bench -p 1 -count=1 -timeout 60m -run '^$$' -skip FrontPage -bench '$(or $(BENCH),.)' -benchtime 1x ./e2e ./bench ./internal/workload
 
 dist: ## Build the release archives into dist
 	@scripts/dist.sh

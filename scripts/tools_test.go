@@ -21,7 +21,7 @@ import (
 // stand-in programs plays HashiCorp's releases.
 type machine struct {
 	checkout, path, releases string
-	tamper                   bool
+	tamper                   atomic.Bool
 	downloads                atomic.Int32
 }
 
@@ -57,7 +57,7 @@ func (m *machine) serveRelease(w http.ResponseWriter, r *http.Request) {
 		}
 		return
 	}
-	if m.tamper {
+	if m.tamper.Load() {
 		archive.WriteByte(0)
 	}
 	_, _ = w.Write(archive.Bytes())
@@ -120,7 +120,7 @@ func TestRedisComesFromThePackageManagerWhenCondaFails(t *testing.T) {
 
 func TestAnArchiveWithTheWrongChecksumIsRefusedAndOneMessageSaysWhatToInstall(t *testing.T) {
 	m := newMachine(t)
-	m.tamper = true
+	m.tamper.Store(true)
 	output, err := m.setUp("servers")
 	if err == nil || m.installed("bin/nomad") != "" {
 		t.Fatalf("set-up accepted the archive:\n%s", output)
