@@ -30,34 +30,62 @@ func (s *Stack) launchConsul() error {
 		s.consulHost, s.ConsulAddr = closed.Addr, s.url(closed)
 		return nil
 	}
-	program, err := Find("consul")
+	server, client, err := s.launchConsulAgent("consul", "")
 	if err != nil {
 		return err
 	}
-	server, err := s.addServer("consul", program)
-	if err != nil {
-		return err
-	}
-	s.ConsulServer, s.consulHost, s.ConsulAddr = server, server.Addr, s.url(server)
-	if s.consul, err = consul.NewClient(s.ConsulConfig()); err != nil {
-		return err
-	}
-	dir, err := writeConfig(server, "consul.hcl.tmpl", s.agentConfig(server), s.options.ConsulConfig)
-	if err != nil {
-		return err
-	}
-	server.command.Args = []string{"agent", "-config-dir", dir}
-	server.ready = s.consulReady
-	return server.launch()
+	s.ConsulServer, s.consulHost, s.ConsulAddr, s.consul = server, server.Addr, s.url(server), client
+	return nil
 }
 
-// consulReady waits for more than a leader: the agent must be in the catalog.
-func (s *Stack) consulReady(ctx context.Context) error {
-	nodes, _, err := s.consul.Catalog().Nodes(new(consul.QueryOptions).WithContext(ctx))
-	if err == nil && len(nodes) == 0 {
-		return errors.New("the catalog is empty")
+// addConsulAgent returns the address of a Consul agent for one more Nomad client.
+// Two that shared an agent would each remove the other's services.
+func (s *Stack) addConsulAgent(ctx context.Context, name string) (string, error) {
+	if s.options.NoConsul {
+		return s.consulHost, nil
 	}
-	return err
+	agent, _, err := s.launchConsulAgent(name, s.ConsulServer.ports[0].Addr(2))
+	if err != nil {
+		return "", err
+	}
+	return agent.Addr, agent.await(ctx, agent.ready)
+}
+
+type consulConfig struct {
+	agentConfig
+	// Join is the gossip address of the server, or empty for the server itself.
+	Name, Join string
+}
+
+func (s *Stack) launchConsulAgent(name, join string) (*Server, *consul.Client, error) {
+	program, err := Find("consul")
+	if err != nil {
+		return nil, nil, err
+	}
+	agent, err := s.addServer(name, program)
+	if err != nil {
+		return nil, nil, err
+	}
+	config := s.ConsulConfig()
+	config.Address = s.url(agent)
+	client, err := consul.NewClient(config)
+	if err != nil {
+		return nil, nil, err
+	}
+	dir, err := writeConfig(agent, "consul.hcl.tmpl", consulConfig{s.agentConfig(agent), name, join}, s.options.ConsulConfig)
+	if err != nil {
+		return nil, nil, err
+	}
+	agent.command.Args = []string{"agent", "-config-dir", dir}
+	// More than a leader is needed: the agent must be in the catalog.
+	agent.ready = func(ctx context.Context) error {
+		node, _, err := client.Catalog().Node(name, new(consul.QueryOptions).WithContext(ctx))
+		if err == nil && node == nil {
+			return errors.New("the agent is not in the catalog")
+		}
+		return err
+	}
+	return agent, client, agent.launch()
 }
 
 func (s *Stack) consulListening(ctx context.Context) error {

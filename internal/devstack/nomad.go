@@ -70,13 +70,17 @@ func (s *Stack) dial(url string) (*nomad.Client, error) {
 	return nomad.NewClient(config)
 }
 
-// AddClient starts one more Nomad client and waits until it can run tasks.
+// AddClient starts one more Nomad client, with a Consul agent of its own, and waits until it can run tasks.
 func (s *Stack) AddClient(ctx context.Context, options ClientOptions) (*Agent, error) {
 	agent, err := s.addAgent(fmt.Sprint("client-", s.clientCount.Add(1)))
 	if err != nil {
 		return nil, err
 	}
-	if err := s.launchAgent(agent, false, &options); err != nil {
+	consulHost, err := s.addConsulAgent(ctx, "consul-"+agent.Name)
+	if err != nil {
+		return nil, err
+	}
+	if err := s.launchAgent(agent, false, &options, consulHost); err != nil {
 		return nil, err
 	}
 	return agent, agent.await(ctx, agent.ready)
@@ -131,7 +135,7 @@ func (s *Stack) launchNomad() error {
 		client = &ClientOptions{CPU: s.options.CPU, MemoryMB: s.options.MemoryMB, Meta: s.options.Meta}
 	}
 	for _, agent := range s.NomadServers {
-		if err := s.launchAgent(agent, true, client); err != nil {
+		if err := s.launchAgent(agent, true, client, s.consulHost); err != nil {
 			return err
 		}
 		client = nil
@@ -149,10 +153,10 @@ func (s *Stack) addAgent(name string) (*Agent, error) {
 	return &Agent{Server: server, URL: s.url(server)}, nil
 }
 
-func (s *Stack) launchAgent(agent *Agent, isServer bool, client *ClientOptions) error {
+func (s *Stack) launchAgent(agent *Agent, isServer bool, client *ClientOptions, consulHost string) error {
 	config := nomadConfig{
 		agentConfig: s.agentConfig(agent.Server),
-		Name:        agent.Name, Datacenter: "dc1", ConsulAddr: s.consulHost, Server: isServer, Client: client,
+		Name:        agent.Name, Datacenter: "dc1", ConsulAddr: consulHost, Server: isServer, Client: client,
 		FastHeartbeat: s.options.FastHeartbeat, NoConsul: s.options.NoConsul, Docker: s.options.Docker,
 		NoCgroups: s.noCgroups, Darwin: runtime.GOOS == "darwin",
 	}

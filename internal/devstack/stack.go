@@ -127,7 +127,7 @@ func (s *Stack) awaitReady(ctx context.Context) error {
 	if s.ConsulServer == nil {
 		return nil
 	}
-	return s.ConsulServer.await(ctx, s.consulReady)
+	return s.ConsulServer.await(ctx, s.ConsulServer.ready)
 }
 
 // Env returns the variables that point Usher and HashiCorp's tools at the stack.
