@@ -12,7 +12,9 @@ import (
 
 const (
 	recentEvents = 4096
-	eventBatch   = 512
+	tailBatch    = 512
+	// eventBatch is the most that one follower holds, however long it takes over them.
+	eventBatch = 64
 	// tailBlock is short so that Run ends promptly: a blocked read cannot be cancelled.
 	tailBlock = 250 * time.Millisecond
 	// allEvents is the topic of followers of every request. It is no request's ID.
@@ -107,7 +109,7 @@ func (q *Queue) tailOnce(ctx context.Context) error {
 	q.feed.restart(from, true)
 	for ctx.Err() == nil {
 		streams, err := q.redis.XRead(ctx, &redis.XReadArgs{
-			Streams: []string{q.eventsKey(), last}, Count: eventBatch, Block: tailBlock,
+			Streams: []string{q.eventsKey(), last}, Count: tailBatch, Block: tailBlock,
 		}).Result()
 		if errors.Is(err, redis.Nil) {
 			continue

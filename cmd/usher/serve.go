@@ -47,6 +47,7 @@ func (f *serveFlags) server(ctx context.Context, a *app) (*server.Server, error)
 	if a.json {
 		f.Logger = slog.New(slog.NewJSONHandler(a.stderr, options))
 	}
+	tuneCollector()
 	return server.New(ctx, f.Options)
 }
 

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"runtime/debug"
 	"sync"
 	"time"
 
@@ -43,21 +44,31 @@ func (s *Server) stream(produce func(context.Context, *eventStream) error) *huma
 		ctx, stopChecking := s.whileAuthenticated(call.Context(), c.Request)
 		defer stopChecking()
 		ctx, cancel := s.untilDrained(ctx)
-		var beating sync.WaitGroup
-		beating.Go(func() {
+		// Producing needs a deep stack only now and then. On a goroutine of its own
+		// that stack shrinks again, which on top of the router's frames it would not.
+		var err error
+		var producing sync.WaitGroup
+		producing.Go(func() {
 			defer cancel()
-			events.keepAlive(ctx, s.heartbeat)
+			defer s.recoverInto(&err, c.FullPath())
+			if err = produce(ctx, events); ctx.Err() != nil {
+				err = refusalOf(ctx)
+			}
 		})
-		defer beating.Wait()
-		defer cancel()
-		err := produce(ctx, events)
-		if ctx.Err() != nil {
-			err = refusalOf(ctx)
-		}
-		if err != nil {
+		events.keepAlive(ctx, s.heartbeat)
+		cancel()
+		if producing.Wait(); err != nil {
 			_ = events.send("", "error", s.explain(c.FullPath(), err)) // nobody is left to tell
 		}
 	}}
+}
+
+// recoverInto is recoverPanic for a goroutine that a handler has started.
+func (s *Server) recoverInto(err *error, route string) {
+	if cause := recover(); cause != nil {
+		s.Logger.Error("handler panicked", "route", route, "cause", cause, "stack", string(debug.Stack()))
+		*err = problem(http.StatusInternalServerError, internalError)
+	}
 }
 
 // send writes one event with data as JSON. Its ID and name may be empty.
