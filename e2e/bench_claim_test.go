@@ -49,12 +49,22 @@ func BenchmarkOneClaim(b *testing.B) {
 	pushStages(u, "early", fmt.Sprintf(twoStages, "placed"), back, front)
 	w := u.dial(b)
 
-	var straight, cold, early, warm samples
+	seen := watchNomad(b, u.Stack)
+
+	var straight, cold, own, early, warm samples
 	for range rounds {
 		job := baseline.prepare()
 		straight.time(func() { must(b, baseline.claim(job)) })
 		baseline.remove(job)
+		passed := []<-chan passing{baseline.expect("back"), baseline.expect("front")}
 		cold.time(func() { must(b, claimAs(w, "cold", "one")) })
+		// What is left of a claim without the two waits for Nomad and Consul, which
+		// hold all the chance: Consul runs a new check at a random moment.
+		left := cold[len(cold)-1]
+		for i, check := range passed {
+			left -= (<-check).at.Sub(seen(fmt.Sprint("registered ", u.Get("one").NomadJobs[0], " ", i+1)))
+		}
+		own = append(own, left)
 		u.Release("one")
 		early.time(func() { must(b, claimAs(w, "early", "one")) })
 		u.Release("one")
@@ -66,7 +76,7 @@ func BenchmarkOneClaim(b *testing.B) {
 		warm.time(func() { must(b, claimAs(w, "warm", "one")) })
 		u.Release("one")
 	}
-	atMost(b, "cold/direct", cold.over(straight), 1.05, "%s against %s", cold, straight)
+	atMost(b, "cold/direct", cold.over(straight), 1.05, "%s against %s; outside Nomad and Consul, %s", cold, straight, own)
 	atMost(b, "early/direct", early.over(straight), 0.65, "%s", early)
 	atLeast(b, "cold/warm", cold.over(warm), 200, "warm in %s", warm)
 }
@@ -108,49 +118,31 @@ func BenchmarkTwentyAtOnce(b *testing.B) {
 	}
 }
 
-// BenchmarkNextWaiter has room for one job. Its baseline is the time from
-// stopping a job until Nomad has placed another that was blocked by it.
+// BenchmarkNextWaiter has room for one job. Its baseline is the time from Nomad
+// being told to stop that job until Nomad has freed its room. That varies with
+// the phase of Nomad's timers, so it is taken from the very same releases.
 func BenchmarkNextWaiter(b *testing.B) {
-	const rounds = 11
+	const rounds = 15
 	stack := teststack.Start(b, devstack.Options{MemoryMB: 1000})
 	u := startUsher(b, usherOptions{Stack: stack})
-	large := taskJob{Name: "large", MemoryMB: 600}
-	u.PushJob("large", large)
+	u.PushJob("large", taskJob{MemoryMB: 600})
 	seen := watchNomad(b, stack)
-	baseline := newDirect(b, stack, large, large)
 
-	var freeing, next samples
-	holder := baseline.prepare()
-	_, err := baseline.start(holder.job)
-	must(b, err)
-	for range rounds {
-		blocked := baseline.prepare()
-		started := make(chan error)
-		go func() { _, err := baseline.start(blocked.job); started <- err }()
-		seen("blocked " + *blocked.job.ID)
-		began := time.Now()
-		_, _, err := stack.Nomad().Jobs().Deregister(*holder.job.ID, false, nil)
-		must(b, err)
-		freeing = append(freeing, seen("placed "+*blocked.job.ID).Sub(began))
-		must(b, <-started)
-		holder = blocked
-	}
-	baseline.remove(holder)
-
+	var freeing, extra samples
 	live := u.Await(u.Submit("large", nil).ID, "claimed")
 	for range rounds {
 		waiter := u.AwaitThat(u.Submit("large", nil).ID, "wait for room", func(r request) bool { return strings.Contains(r.Reason, "MB") })
-		began := time.Now()
+		old, began := live.NomadJobs[0], time.Now()
 		u.Cancel(live.ID)
 		live = u.Await(waiter.ID, "claimed")
-		next = append(next, seen("registered "+live.NomadJobs[0]).Sub(began))
+		nomads := seen("exited " + old).Sub(seen("stopped " + old))
+		freeing, extra = append(freeing, nomads), append(extra, seen("registered "+live.NomadJobs[0]+" 1").Sub(began)-nomads)
 	}
-	extra := next.median() - freeing.median()
-	atMost(b, "ms-more-than-nomad", float64(extra)/float64(time.Millisecond), 100, "%s against %s", next, freeing)
+	atMost(b, "ms-more-than-nomad", float64(extra.median())/float64(time.Millisecond), 100, "%s more than %s", extra, freeing)
 }
 
-// watchNomad returns a function that waits for "registered ID", "blocked ID" or
-// "placed ID", and says when that was first seen.
+// watchNomad returns a function that waits for "registered JOB GROUPS", "stopped JOB" or
+// "exited JOB", and says when that was first seen.
 func watchNomad(b *testing.B, stack *devstack.Stack) func(what string) time.Time {
 	batches, err := stack.Nomad().EventStream().Stream(b.Context(), map[nomad.Topic][]string{nomad.TopicAll: {"*"}}, 0, nil)
 	must(b, err)
@@ -159,12 +151,12 @@ func watchNomad(b *testing.B, stack *devstack.Stack) func(what string) time.Time
 		for batch := range batches {
 			now := time.Now()
 			for _, e := range batch.Events {
-				if e.Type == "JobRegistered" && e.Topic == nomad.TopicJob {
-					times.LoadOrStore("registered "+e.Key, now)
-				} else if eval, _ := e.Evaluation(); eval != nil && eval.Status == "blocked" {
-					times.LoadOrStore("blocked "+eval.JobID, now)
-				} else if alloc, _ := e.Allocation(); alloc != nil {
-					times.LoadOrStore("placed "+alloc.JobID, now)
+				if job, _ := e.Job(); job != nil && e.Type == "JobRegistered" {
+					times.LoadOrStore(fmt.Sprint("registered ", e.Key, " ", len(job.TaskGroups)), now)
+				} else if e.Topic == nomad.TopicJob && e.Type == "JobDeregistered" {
+					times.LoadOrStore("stopped "+e.Key, now)
+				} else if alloc, _ := e.Allocation(); alloc != nil && alloc.ClientTerminalStatus() {
+					times.LoadOrStore("exited "+alloc.JobID, now)
 				}
 			}
 		}

@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
@@ -25,12 +26,25 @@ type direct struct {
 	back, front string // job files
 
 	mu      sync.Mutex
-	passing map[string]chan string // by service name: the ID of the service
+	waiters map[string]chan passing // by service name
+}
+
+// passing says when a service's check was seen to pass.
+type passing struct {
+	service string
+	at      time.Time
+}
+
+func (d *direct) expect(name string) <-chan passing {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.waiters[name] = make(chan passing, 1)
+	return d.waiters[name]
 }
 
 func newDirect(b *testing.B, stack *devstack.Stack, back, front taskJob) *direct {
 	task := strings.NewReplacer("@TASK@", teststack.Task(b))
-	d := &direct{b: b, stack: stack, back: task.Replace(back.HCL()), front: task.Replace(front.HCL()), passing: map[string]chan string{}}
+	d := &direct{b: b, stack: stack, back: task.Replace(back.HCL()), front: task.Replace(front.HCL()), waiters: map[string]chan passing{}}
 	go d.watch()
 	return d
 }
@@ -45,9 +59,9 @@ func (d *direct) watch() {
 		options.WaitIndex = meta.LastIndex
 		d.mu.Lock()
 		for _, check := range checks {
-			if waiter := d.passing[check.ServiceName]; waiter != nil {
-				waiter <- check.ServiceID
-				delete(d.passing, check.ServiceName)
+			if waiter := d.waiters[check.ServiceName]; waiter != nil {
+				waiter <- passing{check.ServiceID, time.Now()}
+				delete(d.waiters, check.ServiceName)
 			}
 		}
 		d.mu.Unlock()
@@ -82,14 +96,11 @@ func (d *direct) claim(j directJob) error {
 
 // start registers a job and returns the address of its last group, once healthy.
 func (d *direct) start(job *nomad.Job) (string, error) {
-	healthy := make(chan string, 1)
-	d.mu.Lock()
-	d.passing[job.TaskGroups[len(job.TaskGroups)-1].Services[0].Name] = healthy
-	d.mu.Unlock()
+	healthy := d.expect(job.TaskGroups[len(job.TaskGroups)-1].Services[0].Name)
 	if _, _, err := d.stack.Nomad().Jobs().Register(job, nil); err != nil {
 		return "", err
 	}
-	service, _, err := d.stack.Consul().Agent().Service(<-healthy, nil)
+	service, _, err := d.stack.Consul().Agent().Service((<-healthy).service, nil)
 	if err != nil {
 		return "", err
 	}

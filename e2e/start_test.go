@@ -70,7 +70,7 @@ func TestTwoStagesStartOnTheNewerNomadWithItsOwnServices(t *testing.T) {
 	checkTwoStages(t, startUsher(t, usherOptions{Stack: stack}), "nomad", func(request) {})
 }
 
-// The tokens have the policies that docs/jobs.md gives, and no more.
+// The tokens have the policies in deploy/, and no more.
 func TestTwoStagesStartWithTokensTLSAndANamespace(t *testing.T) {
 	t.Parallel()
 	stack := teststack.Start(t, devstack.Options{ACL: true, TLS: true})
@@ -81,14 +81,10 @@ func TestTwoStagesStartWithTokensTLSAndANamespace(t *testing.T) {
 		}
 	}
 	check(stack.Nomad().Namespaces().Register(&nomad.Namespace{Name: "labs"}, nil))
-	check(stack.Nomad().ACLPolicies().Upsert(&nomad.ACLPolicy{Name: "usher", Rules: `
-namespace "labs" { capabilities = ["list-jobs", "parse-job", "read-job", "submit-job", "alloc-lifecycle", "read-fs"] }
-node { policy = "read" }`}, nil))
+	check(stack.Nomad().ACLPolicies().Upsert(&nomad.ACLPolicy{Name: "usher", Rules: strings.Replace(deployFile(t, "nomad-policy.hcl"), `"default"`, `"labs"`, 1)}, nil))
 	nomadToken, _, err := stack.Nomad().ACLTokens().Create(&nomad.ACLToken{Type: "client", Policies: []string{"usher"}}, nil)
 	check(nil, err)
-	_, _, err = stack.Consul().ACL().PolicyCreate(&consul.ACLPolicy{Name: "usher", Rules: `
-service_prefix "" { policy = "read" }
-node_prefix "" { policy = "read" }`}, nil)
+	_, _, err = stack.Consul().ACL().PolicyCreate(&consul.ACLPolicy{Name: "usher", Rules: deployFile(t, "consul-policy.hcl")}, nil)
 	check(nil, err)
 	consulToken, _, err := stack.Consul().ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLTokenPolicyLink{{Name: "usher"}}}, nil)
 	check(nil, err)
