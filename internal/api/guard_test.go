@@ -55,7 +55,7 @@ func (r jobRig) open(path string, header []string) io.Reader {
 	r.t.Cleanup(cancel)
 	request, _ := http.NewRequestWithContext(ctx, http.MethodGet, server.URL+path, http.NoBody)
 	request.Header.Set(header[0], header[1])
-	response, err := server.Client().Do(request) //nolint:bodyclose // closed at cleanup
+	response, err := server.Client().Do(request)
 	if err != nil || response.StatusCode != http.StatusOK {
 		r.t.Fatalf("open %s: %v, %v", path, response, err)
 	}

@@ -69,7 +69,7 @@ func (w *worker) deliver(s *stage) {
 		return
 	}
 	events := slices.Clone(s.Inbox)
-	notifyAll := func(module stages.Module, ctx context.Context, about stages.Call) (all stages.Reaction, _ error) { //nolint:revive // a method's receiver comes first
+	notifyAll := func(module stages.Module, ctx context.Context, about stages.Call) (all stages.Reaction, _ error) {
 		for _, event := range events {
 			reaction, err := module.Notify(ctx, about, event)
 			if err != nil {
