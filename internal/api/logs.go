@@ -78,7 +78,7 @@ func (s *Server) logsAsText(read logReader, follow bool) *huma.StreamResponse {
 		defer stopChecking()
 		ctx, cancel := s.untilDrained(ctx)
 		defer cancel()
-		out := &eventStream{writer: c.Writer}
+		out := &eventStream{sink: responseSink(c.Writer)}
 		err := read(ctx, func(line workload.Line) error {
 			return out.write(fmt.Appendf(nil, "[%s] %s\n", strings.TrimSuffix(line.Stage+"/"+line.Task, "/"), line.Text))
 		})

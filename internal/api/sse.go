@@ -11,56 +11,57 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
-	"github.com/gin-gonic/gin"
 )
 
 const (
 	eventStreamType = "text/event-stream"
 	// defaultHeartbeat keeps proxies from closing a quiet stream.
 	defaultHeartbeat = 15 * time.Second
-	// writeTimeout is how long a reader may stall before its stream is closed.
-	writeTimeout = 30 * time.Second
 )
 
 // eventStream writes server-sent events. It is safe for concurrent use.
 type eventStream struct {
-	mu     sync.Mutex
-	writer gin.ResponseWriter
+	mu   sync.Mutex
+	sink sink
 }
+
+type producer func(context.Context, *eventStream) error
 
 // stream answers with the events that produce sends. Check what can be refused
 // first: by the time produce runs the status has gone, and an error from it is
 // sent as an event named "error" that holds a problem. Its context ends when
 // the client leaves, its token is refused or the server drains.
-func (s *Server) stream(produce func(context.Context, *eventStream) error) *huma.StreamResponse {
+func (s *Server) stream(produce producer) *huma.StreamResponse {
 	return &huma.StreamResponse{Body: func(call huma.Context) {
 		c := humagin.Unwrap(call)
 		c.Header("Content-Type", eventStreamType)
 		c.Header("Cache-Control", "no-store")
 		c.Header("X-Accel-Buffering", "no") // for nginx
-		c.Writer.Flush()
-
-		events := &eventStream{writer: c.Writer}
-		ctx, stopChecking := s.whileAuthenticated(call.Context(), c.Request)
-		defer stopChecking()
-		ctx, cancel := s.untilDrained(ctx)
-		// Producing needs a deep stack only now and then. On a goroutine of its own
-		// that stack shrinks again, which on top of the router's frames it would not.
-		var err error
-		var producing sync.WaitGroup
-		producing.Go(func() {
-			defer cancel()
-			defer s.recoverInto(&err, c.FullPath())
-			if err = produce(ctx, events); ctx.Err() != nil {
-				err = refusalOf(ctx)
-			}
-		})
-		events.keepAlive(ctx, s.heartbeat)
-		cancel()
-		if producing.Wait(); err != nil {
-			_ = events.send("", "error", s.explain(c.FullPath(), err)) // nobody is left to tell
-		}
+		request, route := c.Request, c.FullPath()
+		sendLong(c, func(ctx context.Context, out sink) { s.serveStream(ctx, request, route, &eventStream{sink: out}, produce) })
 	}}
+}
+
+func (s *Server) serveStream(ctx context.Context, request *http.Request, route string, events *eventStream, produce producer) {
+	ctx, stopChecking := s.whileAuthenticated(ctx, request)
+	defer stopChecking()
+	ctx, cancel := s.untilDrained(ctx)
+	// Producing needs a deep stack only now and then. On a goroutine of its own,
+	// that stack shrinks again.
+	var err error
+	var producing sync.WaitGroup
+	producing.Go(func() {
+		defer cancel()
+		defer s.recoverInto(&err, route)
+		if err = produce(ctx, events); ctx.Err() != nil {
+			err = refusalOf(ctx)
+		}
+	})
+	events.keepAlive(ctx, s.heartbeat)
+	cancel()
+	if producing.Wait(); err != nil {
+		_ = events.send("", "error", s.explain(route, err)) // nobody is left to tell
+	}
 }
 
 // recoverInto is recoverPanic for a goroutine that a handler has started.
@@ -105,12 +106,8 @@ func (e *eventStream) keepAlive(ctx context.Context, heartbeat time.Duration) {
 func (e *eventStream) write(frame []byte) error {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	control := http.NewResponseController(e.writer)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout)) // not every writer has deadlines
-	if _, err := e.writer.Write(frame); err != nil {
+	if err := e.sink(frame); err != nil {
 		return fmt.Errorf("write event: %w", err)
 	}
-	e.writer.Flush()
-	_ = control.SetWriteDeadline(time.Time{})
 	return nil
 }
