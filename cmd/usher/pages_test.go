@@ -49,9 +49,10 @@ func TestPagesNameOnlyCommandsAndFlagsThatExist(t *testing.T) {
 }
 
 func TestPagesLinkOnlyToWhatExists(t *testing.T) {
+	code := regexp.MustCompile("(?s)```.*?```")
 	link, notInAnchor := regexp.MustCompile(`\]\(([^):#]*)#?([^):]*)\)`), regexp.MustCompile(`[^a-z0-9\n #_-]`)
 	for path, text := range pages(t) {
-		for _, match := range link.FindAllStringSubmatch(text, -1) {
+		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
 			target := path
 			if match[1] != "" {
 				target = filepath.Join(filepath.Dir(path), match[1])
