@@ -38,7 +38,9 @@ func (s *Server) stream(produce producer) *huma.StreamResponse {
 		c.Header("Cache-Control", "no-store")
 		c.Header("X-Accel-Buffering", "no") // for nginx
 		request, route := c.Request, c.FullPath()
-		sendLong(c, func(ctx context.Context, out sink) { s.serveStream(ctx, request, route, &eventStream{sink: out}, produce) })
+		sendLong(c, func(ctx context.Context, out sink) {
+			s.serveStream(ctx, request, route, &eventStream{sink: out}, produce)
+		})
 	}}
 }
 
