@@ -16,6 +16,8 @@ install: build ## Link bin/usher into a folder on PATH
 test: test-tools ## Run every test under the race detector
 	@scripts/test.sh
 
+# The linter's cache names files by their full paths, so checkouts cannot share one.
+lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint/cache
 lint: lint-js ## Run golangci-lint, import rules included, and lint-js
 	@scripts/tools.sh lint
 	. scripts/goflags.sh && .tools/lint/bin/golangci-lint run
