@@ -16,7 +16,7 @@ import (
 	"testing"
 )
 
-// machine is a checkout on a computer that has Go and the usual shell tools,
+// machine is a checkout on a computer that has the usual shell tools,
 // but no conda, no Redis and no package manager. A local server with tiny
 // stand-in programs plays HashiCorp's releases.
 type machine struct {
@@ -27,7 +27,7 @@ type machine struct {
 
 func newMachine(t *testing.T) *machine {
 	m := &machine{checkout: t.TempDir(), path: t.TempDir()}
-	for _, program := range strings.Fields("go curl wget unzip sha256sum shasum grep cut mkdir rm ln chmod id") {
+	for _, program := range strings.Fields("uname curl wget unzip sha256sum shasum grep cut mkdir rm ln chmod id") {
 		if path, err := exec.LookPath(program); err == nil {
 			if err := os.Symlink(path, filepath.Join(m.path, program)); err != nil {
 				t.Fatal(err)

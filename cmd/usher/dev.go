@@ -37,7 +37,10 @@ and serve until Ctrl-C, which stops everything and keeps nothing. It needs neith
 root nor Docker. Tasks run as you, so submit only jobs that you trust.
 
 The three programs are looked for in $USHER_TOOLS, in .tools/bin at or above the
-working directory or this program, and on PATH. Any flag of usher serve may be given.`,
+working directory or this program, and on PATH. If one is missing and $USHER_TOOLS
+is not set, all three are fetched, once, into the folder usher in your cache folder.
+
+Any flag of usher serve but --redis may be given.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
 	}
@@ -55,6 +58,9 @@ working directory or this program, and on PATH. Any flag of usher serve may be g
 
 func (d *dev) run(ctx context.Context) error {
 	if err := checkFree(d.serve.Listen); err != nil {
+		return err
+	}
+	if err := devstack.FetchMissing(ctx, d.stderr); err != nil {
 		return err
 	}
 	forgetOtherClusters()

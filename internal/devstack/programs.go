@@ -7,12 +7,14 @@ import (
 	"path/filepath"
 )
 
+const toolsVariable = "USHER_TOOLS"
+
 // Find returns the absolute path of a program such as "nomad". It looks in
 // $USHER_TOOLS, then in .tools/bin at or above the working directory or the
 // running binary, then on PATH.
 func Find(program string) (string, error) {
 	dirs := toolDirs("bin")
-	if dir := os.Getenv("USHER_TOOLS"); dir != "" {
+	if dir := os.Getenv(toolsVariable); dir != "" {
 		dirs = append([]string{dir, filepath.Join(dir, "bin")}, dirs...)
 	}
 	if path, ok := firstIn(dirs, program); ok {
@@ -25,10 +27,21 @@ func Find(program string) (string, error) {
 		"install it, or run `make tools` in Usher's source folder", program)
 }
 
+func findRedis() (string, error) {
+	program, err := Find("redis-server")
+	if err == nil {
+		return program, nil
+	}
+	if valkey, err := Find("valkey-server"); err == nil {
+		return valkey, nil
+	}
+	return "", err
+}
+
 // findNewNomad has no fall-back to PATH, whose Nomad could be of any version.
 func findNewNomad() (string, error) {
 	dirs := toolDirs("nomad-new", "bin")
-	if dir := os.Getenv("USHER_TOOLS"); dir != "" {
+	if dir := os.Getenv(toolsVariable); dir != "" {
 		dirs = append([]string{filepath.Join(dir, "nomad-new", "bin"), filepath.Join(dir, "..", "nomad-new", "bin")}, dirs...)
 	}
 	if path, ok := firstIn(dirs, "nomad"); ok {

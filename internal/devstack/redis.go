@@ -23,13 +23,9 @@ type RedisOptions struct {
 
 // StartRedis starts a Redis server that keeps its files in dir.
 func StartRedis(ctx context.Context, dir string, options RedisOptions) (*Server, error) {
-	program, err := Find("redis-server")
+	program, err := findRedis()
 	if err != nil {
-		valkey, valkeyErr := Find("valkey-server")
-		if valkeyErr != nil {
-			return nil, err
-		}
-		program = valkey
+		return nil, err
 	}
 	server, err := newServer("redis", dir, program)
 	if err != nil {
