@@ -2,6 +2,7 @@ package templates
 
 import (
 	"cmp"
+	"errors"
 	"maps"
 	"math"
 	"slices"
@@ -12,11 +13,15 @@ import (
 	"github.com/zclconf/go-cty/cty"
 )
 
-// parseHCL parses a file, having first made sure that the parser, which
-// recurses, will not have to go deep.
-func parseHCL(name, text string) (*hclsyntax.Body, error) {
+// CheckLimits refuses HCL whose nesting or numbers are beyond what a template may
+// have. HCL's parser recurses, so call it before parsing anyone's text.
+func CheckLimits(name, text string) error {
 	tokens, _ := hclsyntax.LexConfig([]byte(text), name, hcl.InitialPos)
-	if err := checkTokens(tokens); err != nil {
+	return checkTokens(tokens)
+}
+
+func parseHCL(name, text string) (*hclsyntax.Body, error) {
+	if err := CheckLimits(name, text); err != nil {
 		return nil, err
 	}
 	file, diags := hclsyntax.ParseConfig([]byte(text), name, hcl.InitialPos)
@@ -60,7 +65,7 @@ func checkTokens(tokens hclsyntax.Tokens) error {
 			hclsyntax.TokenGreaterThanEq:
 			operators++
 		case hclsyntax.TokenNumberLit:
-			if _, err := parseNumber(string(token.Bytes)); err == errNumberRange { //nolint:errorlint // never wrapped
+			if _, err := parseNumber(string(token.Bytes)); errors.Is(err, errNumberRange) {
 				return problemAt(token.Range, "%s", err)
 			}
 		default:

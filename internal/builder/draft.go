@@ -11,6 +11,8 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/usherq/usher/templates"
+
 	"github.com/usherq/usher/stages"
 )
 
@@ -79,6 +81,9 @@ func (d *Draft) load(text string) error {
 }
 
 func parse(name, text string) (*hclsyntax.Body, error) {
+	if err := templates.CheckLimits(name, text); err != nil {
+		return nil, err
+	}
 	file, problems := hclsyntax.ParseConfig([]byte(text), name, hcl.InitialPos)
 	if problems.HasErrors() {
 		return nil, problems

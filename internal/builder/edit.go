@@ -9,6 +9,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
+
+	"github.com/usherq/usher/templates"
 )
 
 // Blank returns the files of a template with nothing in it.
@@ -107,6 +109,9 @@ func (d *Draft) Set(name, field, value string, isExpression bool) error {
 		return d.set(stage, field, quote(value))
 	}
 	if value = strings.TrimSpace(value); value != "" {
+		if err := templates.CheckLimits(field, value); err != nil {
+			return err
+		}
 		if _, problems := hclsyntax.ParseExpression([]byte(value+"\n"), field, hcl.InitialPos); problems.HasErrors() {
 			return fmt.Errorf("%s is not an HCL expression: %s", field, problems[0].Detail)
 		}

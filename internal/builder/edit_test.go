@@ -153,13 +153,26 @@ stage "balancer" "front" {}
 }
 
 func TestALoneJobKeepsItsInputsWhenItGainsAStage(t *testing.T) {
-	d, err := Open(map[string]string{"web.hcl": webJob}, kinds)
+	d, err := Open(map[string]string{"web.hcl": "variables { size = 3 }\n" + webJob}, kinds)
 	must(t, err)
 	_, err = d.Add("key")
 	must(t, err)
-	for _, want := range []string{"input \"port\" {\n  type    = number\n  default = 1\n}", "password = input.password", `stage "key" "key" {}`} {
+	for _, want := range []string{"input \"port\" {\n  type    = number\n  default = 1\n}", "password = input.password", "input \"size\" {\n  default = 3\n}",
+		`stage "job" "main"`, `output "addresses"`, `stage "key" "key" {}`} {
 		if !strings.Contains(d.Files[MainFile], want) {
 			t.Errorf("%s lacks %q:\n%s", MainFile, want, d.Files[MainFile])
 		}
+	}
+}
+
+func TestADraftIsHeldToATemplatesLimits(t *testing.T) {
+	deep := strings.Repeat("[", 100_000)
+	for _, value := range []string{"1e999999999", deep} {
+		if _, err := Open(map[string]string{MainFile: `stage "key" "k" { length = ` + value + " }"}, kinds); err == nil {
+			t.Errorf("a draft with %.20s was opened", value)
+		}
+	}
+	if err := open(t, `stage "key" "k" {}`).Set("k", "length", deep, true); err == nil || !strings.Contains(err.Error(), "nesting") {
+		t.Errorf("got %v, want the limit on nesting", err)
 	}
 }

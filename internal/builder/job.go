@@ -60,8 +60,9 @@ func ports(body *hclsyntax.Body) (labels []string) {
 	return labels
 }
 
-// wrapLoneJob writes the usher.hcl that a template of one job file does without,
-// with an input for each of the job's variables.
+// wrapLoneJob writes the usher.hcl that a template of one job file does without.
+// Its inputs, stage and output are those that the file had alone, so that a live
+// request can change to it.
 func (d *Draft) wrapLoneJob() error {
 	for _, file := range slices.Sorted(maps.Keys(d.Files)) {
 		body, err := parse(file, d.Files[file])
@@ -69,25 +70,35 @@ func (d *Draft) wrapLoneJob() error {
 			continue
 		}
 		if jobs := blocks(body, "job"); len(jobs) == 1 && len(jobs[0].Labels) == 1 {
-			return d.load(wrapping(file, d.Files[file], jobs[0].Labels[0], blocks(body, "variable")))
+			return d.load(wrapping(file, d.Files[file], jobs[0].Labels[0], body))
 		}
 	}
 	return errors.New("this template has no " + MainFile + " and no job file in HCL; add " + MainFile + " first")
 }
 
-func wrapping(file, text, name string, variables []*hclsyntax.Block) string {
+func wrapping(file, text, name string, job *hclsyntax.Body) string {
 	var inputs, vars strings.Builder
-	for _, variable := range variables {
-		label := strings.Join(variable.Labels, "")
-		fmt.Fprintf(&inputs, "input %s {\n", quote(label))
-		for _, key := range []string{"type", "default", "description"} {
-			if expr := attribute(variable, key); expr != nil {
-				fmt.Fprintf(&inputs, "%s = %s\n", key, source(text, expr.Range()))
-			}
-		}
-		inputs.WriteString("}\n\n")
+	declare := func(label, attributes string) {
+		fmt.Fprintf(&inputs, "input %s {\n%s}\n\n", quote(label), attributes)
 		fmt.Fprintf(&vars, "%s = input.%[1]s\n", label)
 	}
-	return string(hclwrite.Format(fmt.Appendf(nil, "template %s {}\n\n%sstage \"job\" %[1]s {\nfile = %[3]s\nvars = {\n%[4]s}\n}\n",
-		quote(name), inputs.String(), quote(file), vars.String())))
+	for _, variable := range blocks(job, "variable") {
+		var attributes string
+		for _, key := range []string{"type", "default", "description"} {
+			if expr := attribute(variable, key); expr != nil {
+				attributes += key + " = " + source(text, expr.Range()) + "\n"
+			}
+		}
+		declare(strings.Join(variable.Labels, ""), attributes)
+	}
+	for _, shorthand := range blocks(job, "variables") {
+		for _, label := range slices.Sorted(maps.Keys(shorthand.Body.Attributes)) {
+			declare(label, "default = "+source(text, attribute(shorthand, label).Range())+"\n")
+		}
+	}
+	wrapped := fmt.Sprintf("template %s {}\n\n%sstage \"job\" \"main\" {\nfile = %s\nvars = {\n%s}\n}\n", quote(name), &inputs, quote(file), &vars)
+	if len(ports(job)) > 0 {
+		wrapped += "\noutput \"addresses\" {\nvalue = try({ for label, service in stage.main.services : label => service.address }, {})\n}\n"
+	}
+	return string(hclwrite.Format([]byte(wrapped)))
 }

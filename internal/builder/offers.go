@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
+	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/stages"
 )
 
@@ -65,8 +66,7 @@ func (g given) offer(to *Stage, field Field) (Offer, bool) {
 			continue
 		}
 		offer.many = input.Max != 1
-		fits := g.kind == anyType || slices.Contains(input.Types, anyType) || slices.Contains(input.Types, g.kind)
-		return offer, fits && (input.Max < 2 || connections(to, input.Field) < input.Max)
+		return offer, plan.Accepts(input, g.kind) && (input.Max < 2 || connections(to, input.Field) < input.Max)
 	}
 	if !strings.HasPrefix(field.Name, "vars.") {
 		return offer, field.Type == "string" && field.Name == g.kind // url takes a url

@@ -59,7 +59,7 @@ func attribute(block *hclsyntax.Block, name string) hclsyntax.Expression {
 
 // constant returns a string, number or bool that depends on nothing, as text.
 func constant(expr hclsyntax.Expression) (string, bool) {
-	if expr == nil {
+	if expr == nil || !writtenOut(expr) {
 		return "", false
 	}
 	value, problems := expr.Value(nil)
@@ -67,6 +67,17 @@ func constant(expr hclsyntax.Expression) (string, bool) {
 		return "", false
 	}
 	return asText(value)
+}
+
+// writtenOut is false for an expression that computes, and so could take any time.
+func writtenOut(expr hclsyntax.Expression) bool {
+	return !hclsyntax.VisitAll(expr, func(node hclsyntax.Node) hcl.Diagnostics {
+		switch node.(type) {
+		case *hclsyntax.LiteralValueExpr, *hclsyntax.TemplateExpr, *hclsyntax.UnaryOpExpr, *hclsyntax.ObjectConsKeyExpr:
+			return nil
+		}
+		return hcl.Diagnostics{{Severity: hcl.DiagError}}
+	}).HasErrors()
 }
 
 func asText(value cty.Value) (string, bool) {
