@@ -172,7 +172,7 @@ func (d backDoor) submitter(b *testing.B, name, wantState string, owners int) fu
 	must(b, err)
 	inputs, err := template.Bind(nil)
 	must(b, err)
-	spec := queue.Spec{Template: name, Revision: template.Revision, Pins: template.Pins, Inputs: string(inputs), Shape: template.Shape(inputs, "", "")}
+	spec := queue.Spec{Template: name, Revision: template.Revision, Pins: template.Pins, Inputs: string(inputs), Shape: template.Shape(inputs, "")}
 	submit := func(i int) error {
 		r, _, err := d.Submit(context.Background(), queue.Submission{Spec: spec, Owner: fmt.Sprint("owner-", i%owners)})
 		if err == nil && r.State != wantState {

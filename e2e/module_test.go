@@ -70,7 +70,7 @@ func TestCallsSummariseTheWaitingList(t *testing.T) {
 	teststack.Eventually(t, "a call counts the waiting and the claimed", func() bool {
 		u.Release(u.Await(u.Submit("thing", nil).ID, "claimed").ID)
 		calls := module.calls("apply", "")
-		list := calls[len(calls)-1].List
+		list := calls[len(calls)-1].WaitingList
 		return list.Waiting >= 1 && list.Claimed >= 1
 	})
 }
@@ -357,4 +357,20 @@ func TestModulesHearOfTheirParentsAndChildren(t *testing.T) {
 	if destroyed := module.calls("destroy", ""); len(destroyed) != 2 || destroyed[0].Stage != "below" {
 		t.Errorf("children must be destroyed first: %+v", destroyed)
 	}
+}
+
+func TestAModulesLargeNumbersStayExactAndItsNoticeKeepsItsSecret(t *testing.T) {
+	t.Parallel()
+	u := startUsher(t, usherOptions{})
+	(&probe{onApply: func(stages.Call) stages.Result {
+		return stages.Result{
+			Status: stages.Done, Notice: "the password is hunter2",
+			Outputs: object{"value": int64(1<<53 + 1), "password": "hunter2"}, Sensitive: []string{"password"},
+		}
+	}}).serve(u)
+	pushStages(u, "exact", `stage "probe" "a" {}
+		output "id" { value = "id-${stage.a.value}" }`)
+	r := u.Await(u.Submit("exact", nil).ID, "claimed")
+	wantMention(t, r.Output("id"), "id-9007199254740993")
+	wantMention(t, u.Call(http.MethodGet, "/job/"+r.ID+"/timeline", nil).OK().Body, "the password is (sensitive)")
 }

@@ -248,14 +248,14 @@ func TestAPushNamesWhatIsWrongWithAJobFile(t *testing.T) {
 	u := startUsher(t, usherOptions{})
 	good := taskJob{}.HCL()
 	for text, want := range map[string][]string{
-		strings.Replace(good, `type = "service"`, `type = "system"`, 1):              {"job.nomad:2:", "every node"},
-		strings.Replace(good, `type = "service"`, `periodic { cron = "@daily" }`, 1): {"job.nomad:2:", "periodic"},
-		strings.Replace(good, `type = "service"`, `parameterized {}`, 1):             {"job.nomad:2:", "parameterized"},
-		strings.Replace(good, `type = "service"`, `meta { "a.b" = "c" }`, 1):         {"job.nomad:2:", "HCL1"},
-		strings.Replace(good, `type = "service"`, `typ = "service"`, 1):              {"job.nomad:2:", `Did you mean "type"?`},
-		strings.Replace(good, `"service"`, `file("../secret")`, 1):                   {"job.nomad:2:", "outside"},
-		"variable \"a\" {}\nvariable \"b\" { default = uuidv4() }\n" + good:          {"job.nomad:2:", "Function calls not allowed"},
-		strings.Replace(good, `driver = "raw_exec"`, ``, 1):                          {"job.nomad:", "driver"},
+		strings.Replace(good, `type = "service"`, `type = "system"`, 1):                           {"job.nomad:2:", "every node"},
+		strings.Replace(good, `type = "service"`, `periodic { cron = "@daily" }`, 1):              {"job.nomad:2:", "periodic"},
+		strings.Replace(good, `type = "service"`, `parameterized {}`, 1):                          {"job.nomad:2:", "parameterized"},
+		strings.Replace(good, `type = "service"`, `meta { "a.b" = "c" }`, 1):                      {"job.nomad:2:", "HCL1"},
+		strings.Replace(good, `type = "service"`, `typ = "service"`, 1):                           {"job.nomad:2:", `Did you mean "type"?`},
+		strings.Replace(good, `"service"`, `file("../secret")`, 1):                                {"job.nomad:2:", "outside"},
+		"variable \"a\" {}\nvariable \"b\" { default = uuidv4() }\nlocals { c = var.b }\n" + good: {"job.nomad:2:", "Function calls not allowed"},
+		strings.Replace(good, `driver = "raw_exec"`, ``, 1):                                       {"job.nomad:", "driver"},
 	} {
 		folder := writeFiles(t, map[string]string{"app/job.nomad": text, "secret": "service"})
 		result := u.CLI("template", "push", filepath.Join(folder, "app/job.nomad"))

@@ -107,7 +107,7 @@ type Event struct {
 	Relation string `json:"relation,omitempty"`
 	Detail   string `json:"detail,omitempty"`
 	// Round and Metadata come with EventFlag.
-	Round    int             `json:"round,omitempty"`
+	Round    int             `json:"round"`
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/looplab/fsm"
 )
@@ -14,14 +13,14 @@ type State string
 
 // The states of a request.
 const (
-	RequestWaiting   State = "waiting"
-	RequestStarting  State = "starting"
-	RequestPending   State = "pending"
-	RequestClaimed   State = "claimed"
-	RequestStopping  State = "stopping"
-	RequestReleased  State = "released"
-	RequestCompleted State = "completed"
-	RequestFailed    State = "failed"
+	requestWaiting   State = "waiting"
+	requestStarting  State = "starting"
+	requestPending   State = "pending"
+	requestClaimed   State = "claimed"
+	requestStopping  State = "stopping"
+	requestReleased  State = "released"
+	requestCompleted State = "completed"
+	requestFailed    State = "failed"
 )
 
 // The states of a stage. Those from submitted to healthy are for a stage that
@@ -50,17 +49,17 @@ type Machine struct {
 
 // RequestMachine returns the life of a request.
 func RequestMachine() Machine {
-	return Machine{RequestWaiting, fsm.Events{
-		edge("admit", RequestStarting, RequestWaiting),
-		edge("pause", RequestPending, RequestStarting),
-		edge("resume", RequestStarting, RequestPending),
-		edge("claim", RequestClaimed, RequestStarting),
-		edge("stop", RequestStopping, RequestWaiting, RequestStarting, RequestPending, RequestClaimed),
-		edge("release", RequestReleased, RequestStopping),
-		edge("complete", RequestCompleted, RequestStopping),
-		edge("fail", RequestFailed, RequestStopping),
-		edge("start_over", RequestWaiting, RequestStopping),
-		edge("retry", RequestWaiting, RequestFailed),
+	return Machine{requestWaiting, fsm.Events{
+		edge("admit", requestStarting, requestWaiting),
+		edge("pause", requestPending, requestStarting),
+		edge("resume", requestStarting, requestPending),
+		edge("claim", requestClaimed, requestStarting),
+		edge("stop", requestStopping, requestWaiting, requestStarting, requestPending, requestClaimed),
+		edge("release", requestReleased, requestStopping),
+		edge("complete", requestCompleted, requestStopping),
+		edge("fail", requestFailed, requestStopping),
+		edge("start_over", requestWaiting, requestStopping),
+		edge("retry", requestWaiting, requestFailed),
 	}}
 }
 
@@ -103,16 +102,4 @@ func (m Machine) Next(from State, event string) (State, error) {
 		return from, fmt.Errorf("cannot %s when %s: %w", event, from, err)
 	}
 	return State(machine.Current()), nil
-}
-
-// Mermaid draws the table as a Mermaid state diagram.
-func (m Machine) Mermaid() string {
-	var b strings.Builder
-	fmt.Fprintf(&b, "stateDiagram-v2\n    [*] --> %s\n", m.first)
-	for _, event := range m.events {
-		for _, from := range event.Src {
-			fmt.Fprintf(&b, "    %s --> %s: %s\n", from, event.Dst, event.Name)
-		}
-	}
-	return b.String()
 }

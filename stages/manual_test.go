@@ -2,8 +2,10 @@ package stages
 
 import (
 	"flag"
+	"fmt"
 	"os"
 	"regexp"
+	"strings"
 	"testing"
 )
 
@@ -18,7 +20,7 @@ func TestManualShowsTheTablesAsTheyAre(t *testing.T) {
 	machines := []Machine{RequestMachine(), StageMachine()}
 	drawn := regexp.MustCompile("(?s)```mermaid\n.*?```").ReplaceAllFunc(page, func([]byte) []byte {
 		defer func() { machines = machines[1:] }()
-		return []byte("```mermaid\n" + machines[0].Mermaid() + "```")
+		return []byte("```mermaid\n" + machines[0].mermaid() + "```")
 	})
 	if *update {
 		page, err = drawn, os.WriteFile(path, drawn, 0o600)
@@ -26,4 +28,16 @@ func TestManualShowsTheTablesAsTheyAre(t *testing.T) {
 	if err != nil || len(machines) > 0 || string(page) != string(drawn) {
 		t.Errorf("%s is out of date (%v); run: go test ./stages -update", path, err)
 	}
+}
+
+// mermaid draws the table as a Mermaid state diagram.
+func (m Machine) mermaid() string {
+	var b strings.Builder
+	fmt.Fprintf(&b, "stateDiagram-v2\n    [*] --> %s\n", m.first)
+	for _, event := range m.events {
+		for _, from := range event.Src {
+			fmt.Fprintf(&b, "    %s --> %s: %s\n", from, event.Dst, event.Name)
+		}
+	}
+	return b.String()
 }

@@ -84,9 +84,10 @@ type Call struct {
 	Nodes []string `json:"nodes,omitempty"`
 	// Usher and Token are the API's address and a token with which the module
 	// can flag data as this stage.
-	Usher string      `json:"usher,omitempty"`
-	Token string      `json:"token,omitempty"`
-	List  WaitingList `json:"waiting_list"`
+	Usher string `json:"usher,omitempty"`
+	Token string `json:"token,omitempty"`
+	// WaitingList is at most a second old.
+	WaitingList WaitingList `json:"waiting_list"`
 }
 
 // Request says for whom a stage runs. In a warm pool, nobody has asked yet,

@@ -13,8 +13,9 @@ import (
 
 // Instance is a stage as it stands in one scope.
 type Instance struct {
-	// Enabled says that when and on_failure_of let the stage run, or cannot be
-	// decided yet. A stage that is not enabled has an empty config.
+	// Enabled says that the stage is on a branch that was taken, and that when and
+	// on_failure_of let it run or cannot be decided yet. A stage that is not
+	// enabled has an empty config.
 	Enabled bool
 	// Provisional says that something was not known yet, and that Config holds
 	// placeholders for it.
@@ -45,6 +46,9 @@ func (t *Template) Evaluate(name string, scope Scope) (Instance, error) {
 	if err != nil {
 		return Instance{}, invalidConfig(name, err)
 	}
+	if r.cutOff(stage) || r.untaken(stage, map[string]bool{}) {
+		return disabled(), nil
+	}
 	instance, err := r.instance(stage)
 	if err != nil {
 		return Instance{}, invalidConfig(name, err)
@@ -52,10 +56,14 @@ func (t *Template) Evaluate(name string, scope Scope) (Instance, error) {
 	return instance, nil
 }
 
+func disabled() Instance {
+	return Instance{Config: json.RawMessage("{}"), Masked: json.RawMessage("{}")}
+}
+
 func (r *run) instance(stage *Stage) (Instance, error) {
 	enabled, decided, err := r.enabled(stage)
 	if err != nil || !enabled {
-		return Instance{Config: json.RawMessage("{}"), Masked: json.RawMessage("{}")}, err
+		return disabled(), err
 	}
 	instance := Instance{Enabled: true, Provisional: !decided}
 	config, err := stage.config.build(nil, func(path []string, leaf *value) (cty.Value, error) {

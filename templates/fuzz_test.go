@@ -55,7 +55,7 @@ func exercise(t *testing.T, source Source) {
 		return
 	}
 	scope := Scope{Inputs: template.SampleInputs(), Stages: map[string]Outcome{}}
-	if !json.Valid(template.Schema()) || len(template.Shape(scope.Inputs, "", "")) != 12 || len(template.Merged()) == 0 {
+	if !json.Valid(template.Schema()) || len(template.Shape(scope.Inputs, "")) != 12 || len(template.Merged()) == 0 {
 		t.Error("the template cannot be described")
 	}
 	if _, err := template.Bind(fieldsOf(scope.Inputs)); err != nil && !errors.As(err, new(*InputError)) {

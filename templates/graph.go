@@ -25,6 +25,7 @@ func (b *builder) connect() {
 			stage.Parents = append(stage.Parents, reference.Stage)
 		}
 		stage.Parents, stage.Personal = distinct(stage.Parents), fields.uses("request")
+		stage.HasFallBack = slices.ContainsFunc(b.t.Stages, func(other *Stage) bool { return slices.Contains(other.OnFailureOf, stage.Name) })
 	}
 	b.sortStages()
 	for _, output := range b.t.OutputBlocks {

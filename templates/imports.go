@@ -107,8 +107,8 @@ func describeTrail(trail []Ref) string {
 	return strings.Join(steps, " -> ")
 }
 
-// Imports lists the template's own imports, such as "base:stable".
-func (t *Template) Imports() []string {
+// imports lists the template's own imports, such as "base:stable".
+func (t *Template) imports() []string {
 	var refs []string
 	for _, line := range t.merged.imports {
 		refs = append(refs, line.ref.String())

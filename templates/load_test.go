@@ -140,18 +140,18 @@ stage "database" "db" {
 }
 output "shown" { value = input.shown }
 `+webStage(`vars = { memory = input.memory, addr = "${input.title}${request.owner}${request.id}" }`)))
-	usual := template.Shape(bind(t, template, `{}`), "ana", "1")
+	usual := template.Shape(bind(t, template, `{}`), "ana")
 	for given, same := range map[string]bool{
 		`{"title": "x", "shown": "y", "memory": "64.0"}`: true,
 		`{"memory": 65}`: false, `{"extra": true}`: false, `{"quota": 2}`: false,
 	} {
-		if got := template.Shape(bind(t, template, given), "bo", "2"); (got == usual) != same {
+		if got := template.Shape(bind(t, template, given), "bo"); (got == usual) != same {
 			t.Errorf("%s: shape %s beside %s", given, got, usual)
 		}
 	}
 
 	byOwner := mustLoad(t, shop(webStage(`vars = { memory = length(request.owner) }`)))
-	if byOwner.Shape(nil, "ana", "1") == byOwner.Shape(nil, "bo", "1") || byOwner.Shape(nil, "ana", "1") != byOwner.Shape(nil, "ana", "2") {
+	if byOwner.Shape(nil, "ana") == byOwner.Shape(nil, "bo") || byOwner.Shape(nil, "ana") != byOwner.Shape(nil, "ana") {
 		t.Error("the shape must follow the owner and not the ID")
 	}
 }

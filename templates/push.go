@@ -89,7 +89,7 @@ func (s *Store) push(ctx context.Context, source Source, options PushOptions, en
 		expected = strconv.Itoa(*options.IfMatch)
 	}
 	files := []byte(encodeJSON(source.Files))
-	summary := strings.Join(append([]string{digest(files)}, t.Imports()...), " ")
+	summary := strings.Join(append([]string{digest(files)}, t.imports()...), " ")
 	entry.Author, entry.Message = options.Author, options.Message
 	status, reply, err := s.write(ctx, pushScript, t.Name, entry, t.Name, expected, summary, files, rand.Text())
 	if err != nil {
@@ -102,7 +102,7 @@ func (s *Store) push(ctx context.Context, source Source, options PushOptions, en
 		return Revision{}, err
 	}
 	revision := entry.revision(t.Name)
-	revision.Tags, revision.Imports = []string{Latest}, t.Imports()
+	revision.Tags, revision.Imports = []string{Latest}, t.imports()
 	return revision, nil
 }
 

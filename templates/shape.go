@@ -11,13 +11,13 @@ import (
 // shapeValues names the values that can change how much room a request needs,
 // where, or which of its stages run.
 type shapeValues struct {
-	inputs    []string
-	owner, id bool
+	inputs []string
+	owner  bool
 }
 
 // Shape is the same for two requests that need the same room, so that one
 // answer to "does it fit?" serves both. It is 12 characters from a-z and 0-9.
-func (t *Template) Shape(bound json.RawMessage, owner, id string) string {
+func (t *Template) Shape(bound json.RawMessage, owner string) string {
 	key := append([]byte(t.Pins), 0)
 	if len(t.shape.inputs) > 0 {
 		fields := fieldsOf(bound)
@@ -27,9 +27,6 @@ func (t *Template) Shape(bound json.RawMessage, owner, id string) string {
 	}
 	if t.shape.owner {
 		key = append(append(key, owner...), 0)
-	}
-	if t.shape.id {
-		key = append(key, id...)
 	}
 	sum := sha256.Sum256(key)
 	return strings.ToLower(base32.HexEncoding.EncodeToString(sum[:8])[:12])
@@ -60,7 +57,6 @@ func (b *builder) addToShape(leaf *value) {
 			shape.inputs = append(shape.inputs, path[1])
 		case path[0] == "request":
 			shape.owner = shape.owner || len(path) == 1 || path[1] == "owner"
-			shape.id = shape.id || len(path) == 1 || path[1] == "id"
 		}
 	}
 }

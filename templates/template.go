@@ -72,6 +72,8 @@ type Stage struct {
 	Parents []string
 	// OnFailureOf makes the stage run only if one of these failed.
 	OnFailureOf []string
+	// HasFallBack says that another stage runs if this one fails.
+	HasFallBack bool
 	// Personal says that the stage or an ancestor uses request.*, so that a
 	// pool cannot run it beforehand.
 	Personal bool

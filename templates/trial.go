@@ -1,10 +1,14 @@
 package templates
 
-import "slices"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Trial is a stage as far as it can be worked out when it is pushed.
 type Trial struct {
-	Instance
+	// Config is as in Instance.
+	Config json.RawMessage
 	// Guessed names the fields of Config that rest on a sample or a placeholder.
 	// What is wrong with one of those may be right in every real request.
 	Guessed []string
@@ -12,7 +16,7 @@ type Trial struct {
 
 // Try evaluates a stage with SampleInputs and before any other has run. Unlike
 // Evaluate, it gives the config of a stage that would not run, too. Guessed is
-// set even beside an error.
+// set beside an error that a guess may have caused.
 func (t *Template) Try(stage *Stage) (Trial, error) {
 	r, err := t.newRun(Scope{Inputs: t.SampleInputs()})
 	if err != nil {
@@ -33,7 +37,20 @@ func (t *Template) Try(stage *Stage) (Trial, error) {
 	}
 	unconditional := *stage
 	unconditional.when, unconditional.OnFailureOf = nil, nil
-	trial.Instance, err = r.instance(&unconditional)
+	instance, err := r.instance(&unconditional)
+	trial.Config = instance.Config
+	if err == nil {
+		return trial, nil
+	}
+	var certain error
+	stage.config.leaves(nil, func(_ []string, leaf *value) {
+		if certain == nil && !t.guessed(leaf, enabled) {
+			_, certain = r.exact.run(leaf.metered)
+		}
+	})
+	if certain != nil {
+		return Trial{}, certain
+	}
 	return trial, err
 }
 

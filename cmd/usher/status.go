@@ -1,9 +1,7 @@
 package main
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"fmt"
 	"net/url"
 	"strings"
@@ -13,6 +11,7 @@ import (
 
 	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/exact"
 	"github.com/usherq/usher/queue"
 )
 
@@ -86,9 +85,7 @@ func printRequest(a *app, r *api.Request) {
 		}
 	}
 	var inputs map[string]any
-	decoder := json.NewDecoder(bytes.NewReader(r.Inputs))
-	decoder.UseNumber()
-	_ = decoder.Decode(&inputs) // there may be none
+	_ = exact.Unmarshal(r.Inputs, &inputs) // there may be none
 	add("ID", r.ID)
 	add("Name", r.Name)
 	add("Owner", r.Owner)

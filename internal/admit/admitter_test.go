@@ -96,7 +96,7 @@ func TestApprovalIsAskedBeforeAdmissionAndTakesNoRoom(t *testing.T) {
 	r := startRig(t, 1000)
 	r.plan = func(_ context.Context, request stages.Request, size *plan.Size) {
 		if request.Owner == "asks" {
-			size.Tasks = map[string][]stages.Task{"main": {{Key: "ok", Title: "Go?", Groups: []string{"leads"}}}}
+			size.Tasks = []queue.Task{{Stage: "main", Action: "create", Key: "ok", Title: "Go?", Groups: []string{"leads"}}}
 		}
 	}
 	asks, plain := r.submit("app", "asks", 1000, 0), r.submit("app", "plain", 1000, 0)

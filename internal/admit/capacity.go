@@ -174,6 +174,6 @@ func (a *Admitter) Fits(ctx context.Context, environment string, needs map[strin
 func specOf(template *templates.Template, inputs []byte) queue.Spec {
 	return queue.Spec{
 		Template: template.Name, Revision: template.Revision, Pins: template.Pins,
-		Inputs: string(inputs), Shape: template.Shape(inputs, "", ""),
+		Inputs: string(inputs), Shape: template.Shape(inputs, ""),
 	}
 }

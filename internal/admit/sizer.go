@@ -2,17 +2,13 @@ package admit
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
-	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/queue"
-	"github.com/usherq/usher/stages"
-	"github.com/usherq/usher/templates"
 )
 
 const (
@@ -167,43 +163,3 @@ func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
 
 func (s *sizer) forget() { s.entries.Purge() }
 func (s *sizer) wait()   { s.workers.Wait() }
-
-// measure sizes one request, or with no ID and owner, a pool's member.
-func (a *Admitter) measure(ctx context.Context, r queue.Request) size {
-	template, err := a.templates.Pinned(ctx, r.Pins)
-	if broken := (*templates.Error)(nil); errors.As(err, &broken) || errors.Is(err, templates.ErrNotFound) {
-		return size{known: true, failure: failure.New(failure.InvalidConfig, "its template cannot be loaded: %v", err)}
-	} else if err != nil {
-		return size{known: true, outage: err.Error()}
-	}
-	planned, err := a.planner.Size(ctx, template,
-		templates.Scope{Inputs: r.RawInputs(), RequestID: r.ID, Owner: r.Owner},
-		stages.Request{ID: r.ID, Owner: r.Owner, Name: r.Name, Template: r.Template, Revision: r.Revision, Labels: r.Labels})
-	if err != nil && !errors.As(err, &planned.Failure) {
-		return size{known: true, outage: err.Error()}
-	}
-	return size{
-		known: true, template: template, needs: footprintOf(template.Stages, planned.Stages), tasks: tasksOf(template, planned.Tasks),
-		partial: planned.Partial, failure: planned.Failure, placeTimeout: planned.PlaceTimeout, rules: template.OnFailure,
-	}
-}
-
-// tasksOf words the tasks exactly as the engine will, so that it finds them decided.
-func tasksOf(template *templates.Template, byStage map[string][]stages.Task) []queue.Task {
-	handled := map[string]bool{}
-	for _, stage := range template.Stages {
-		for _, name := range stage.OnFailureOf {
-			handled[name] = true
-		}
-	}
-	var tasks []queue.Task
-	for _, stage := range template.Stages {
-		for _, task := range byStage[stage.Name] {
-			tasks = append(tasks, queue.Task{
-				Stage: stage.Name, Action: string(stages.Create), Key: task.Key, Title: task.Title, Groups: task.Groups,
-				Fields: task.Fields, TimeoutMS: time.Duration(task.Timeout).Milliseconds(), Optional: handled[stage.Name],
-			})
-		}
-	}
-	return tasks
-}

@@ -14,6 +14,8 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
+
+	"github.com/usherq/usher/internal/spelling"
 )
 
 const (
@@ -138,7 +140,7 @@ func checkObject(registry huma.Registry, schema *huma.Schema, path string, objec
 
 func unknownField(name string, schema *huma.Schema) string {
 	known := slices.Sorted(maps.Keys(schema.Properties))
-	if hint := didYouMean(name, known); hint != "" {
+	if hint := spelling.DidYouMean(name, known); hint != "" {
 		return "unknown field" + hint
 	}
 	return "unknown field; the fields are " + strings.Join(known, ", ")

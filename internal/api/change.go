@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/internal/engine"
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
@@ -130,7 +131,7 @@ func (s *Server) edited(ctx context.Context, r *queue.Request, body Change) (opt
 	inputs := carriedOver(old, before, template)
 	maps.Copy(inputs, body.Inputs)
 	options = queue.ChangeOptions{Replace: body.Replace, IfChanges: &r.Changes}
-	if options.Spec, err = specOf(template, inputs, r.Owner, ""); err != nil {
+	if options.Spec, err = specOf(template, inputs, r.Owner); err != nil {
 		return options, err
 	}
 	return options, checkReplace(template, body.Replace)
@@ -161,7 +162,7 @@ func checkReplace(template *templates.Template, replace []string) error {
 		for _, stage := range template.Stages {
 			names = append(names, stage.Name)
 		}
-		return invalid("replace", "template %q has no stage %.70q%s", template.Name, name, didYouMean(name, names))
+		return invalid("replace", "template %q has no stage %.70q%s", template.Name, name, spelling.DidYouMean(name, names))
 	}
 	return nil
 }
@@ -258,7 +259,7 @@ func (s *Server) createOrChange(ctx context.Context, body *Declaration, submissi
 	if err != nil {
 		return r, "", err
 	}
-	spec, err := specOf(template, body.Inputs, r.Owner, "")
+	spec, err := specOf(template, body.Inputs, r.Owner)
 	if err == nil {
 		err = checkReplace(template, body.Replace)
 	}

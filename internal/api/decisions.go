@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
@@ -104,7 +105,7 @@ func (d Decision) checkValues(fields []string) error {
 	for _, name := range slices.Sorted(maps.Keys(d.Values)) {
 		field, value := "values."+name, d.Values[name]
 		if !slices.Contains(fields, name) {
-			return invalid(field, "the task has no such field%s", cmp.Or(didYouMean(name, fields), "; it has "+cmp.Or(strings.Join(fields, ", "), "none")))
+			return invalid(field, "the task has no such field%s", cmp.Or(spelling.DidYouMean(name, fields), "; it has "+cmp.Or(strings.Join(fields, ", "), "none")))
 		}
 		if len(value) > longestValue {
 			return invalid(field, "a value may take %d bytes, not %d", longestValue, len(value))

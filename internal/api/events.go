@@ -11,6 +11,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/queue"
 )
 
@@ -194,7 +195,7 @@ func parseEventTypes(field string, names []string) (types []string, err error) {
 		case slices.Contains(eventTypes, name):
 			types = append(types, name)
 		default:
-			return nil, invalid(field, "there is no type of event %.40q%s", name, didYouMean(name, eventTypes))
+			return nil, invalid(field, "there is no type of event %.40q%s", name, spelling.DidYouMean(name, eventTypes))
 		}
 	}
 	return types, nil

@@ -6,6 +6,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/usherq/usher/internal/manticore"
+	"github.com/usherq/usher/internal/spelling"
 )
 
 // manticoreRoutes are public to the guard, because the protocol has tokens and
@@ -15,7 +16,7 @@ func (s *Server) manticoreRoutes() {
 		s.handleRaw(Route{Method: method, Path: path, Access: Public, Summary: "Manticore's protocol"}, func(c *gin.Context) {
 			if s.Manticore == nil {
 				s.fail(c, problem(http.StatusNotFound, "%s is part of Manticore's protocol, which --manticore-template turns on%s",
-					path, didYouMean(path, []string{"/healthz"})))
+					path, spelling.DidYouMean(path, []string{"/healthz"})))
 				return
 			}
 			handler(s.Manticore, c.Writer, c.Request)

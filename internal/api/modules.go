@@ -8,6 +8,7 @@ import (
 
 	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/stages"
 )
 
@@ -84,7 +85,7 @@ func (s *Server) getModule(ctx context.Context, in *kindInput) (*reply[Module], 
 		}
 		known = append(known, module.Kind)
 	}
-	return nil, problem(http.StatusNotFound, "there is no kind %q%s", in.Kind, didYouMean(in.Kind, known))
+	return nil, problem(http.StatusNotFound, "there is no kind %q%s", in.Kind, spelling.DidYouMean(in.Kind, known))
 }
 
 func (s *Server) addModule(ctx context.Context, in *struct{ Body NewModule }) (*reply[Module], error) {

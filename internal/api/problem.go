@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/agext/levenshtein"
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/validation"
 	"github.com/gin-gonic/gin"
@@ -139,23 +138,4 @@ func causesOf(errs []error) []Cause {
 		}
 	}
 	return causes
-}
-
-// didYouMean returns the end of a sentence that offers the nearest of the known
-// names, or nothing if none is near.
-func didYouMean(given string, known []string) string {
-	best, limit := "", min(len(given)/3+1, 3)
-	for _, name := range known {
-		if len(given) > len(name)+limit {
-			continue
-		}
-		distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(name), nil)
-		if distance < limit || distance == limit && (best == "" || name < best) {
-			best, limit = name, distance
-		}
-	}
-	if best == "" {
-		return ""
-	}
-	return fmt.Sprintf("; did you mean %q?", best)
 }

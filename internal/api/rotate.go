@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"slices"
 
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 )
@@ -37,7 +38,7 @@ func (s *Server) rotateSecrets(ctx context.Context, in *rotateInput) (*reply[Rot
 	}
 	all := slices.Sorted(maps.Keys(r.Stages))
 	if in.Stage != "" && !slices.Contains(all, in.Stage) {
-		return nil, invalid("stage", "request %s has no stage %q%s", r.ID, in.Stage, didYouMean(in.Stage, all))
+		return nil, invalid("stage", "request %s has no stage %q%s", r.ID, in.Stage, spelling.DidYouMean(in.Stage, all))
 	}
 	chosen := slices.DeleteFunc(all, func(name string) bool {
 		stage := r.Stages[name]

@@ -10,6 +10,8 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 	"github.com/gin-gonic/gin"
+
+	"github.com/usherq/usher/internal/spelling"
 )
 
 // Access says who may call a route. Whose requests a caller may then see is for
@@ -119,7 +121,7 @@ func (s *Server) checkQuery(operation *huma.Operation) gin.HandlerFunc {
 			if slices.Contains(known, name) {
 				continue
 			}
-			if hint := didYouMean(name, known); hint != "" || operation.Method != http.MethodGet {
+			if hint := spelling.DidYouMean(name, known); hint != "" || operation.Method != http.MethodGet {
 				s.fail(c, invalid(name, "unknown query parameter%s", hint))
 				return
 			}

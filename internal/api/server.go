@@ -26,6 +26,7 @@ import (
 	"github.com/usherq/usher/internal/manticore"
 	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/internal/trend"
 	"github.com/usherq/usher/internal/webhook"
 	"github.com/usherq/usher/queue"
@@ -165,7 +166,7 @@ func (s *Server) noRoute(c *gin.Context) {
 	}
 	path := c.Request.URL.Path
 	s.fail(c, problem(http.StatusNotFound, "there is no route %s%s", path,
-		cmp.Or(didYouMean(path, paths), "; /openapi.json lists them")))
+		cmp.Or(spelling.DidYouMean(path, paths), "; /openapi.json lists them")))
 }
 
 func (s *Server) recoverPanic(c *gin.Context) {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/usherq/usher/internal/spelling"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
@@ -115,7 +116,7 @@ func (ref SettingRef) check() error {
 			return nil
 		}
 	}
-	return problem(http.StatusNotFound, "there is no setting %q%s", ref.Name, didYouMean(ref.Name, names))
+	return problem(http.StatusNotFound, "there is no setting %q%s", ref.Name, spelling.DidYouMean(ref.Name, names))
 }
 
 // checkTemplateName keeps a misspelt pause from seeming to have worked.

@@ -88,7 +88,7 @@ func (s *Server) enqueue(ctx context.Context, body *Submission, submission queue
 	}
 	template, err := s.resolve(ctx, ref)
 	if err == nil {
-		submission.Spec, err = specOf(template, body.Inputs, submission.Owner, "")
+		submission.Spec, err = specOf(template, body.Inputs, submission.Owner)
 	}
 	if err == nil {
 		err = checkTTL(template, submission.TTL)
@@ -132,15 +132,15 @@ func (s *Server) resolve(ctx context.Context, ref string) (*templates.Template, 
 	return nil, err
 }
 
-// specOf checks inputs against a template. The ID is empty for a new request.
-func specOf(template *templates.Template, inputs map[string]json.RawMessage, owner, id string) (queue.Spec, error) {
+// specOf checks inputs against a template.
+func specOf(template *templates.Template, inputs map[string]json.RawMessage, owner string) (queue.Spec, error) {
 	bound, err := template.Bind(inputs)
 	if err != nil {
 		return queue.Spec{}, err
 	}
 	return queue.Spec{
 		Template: template.Name, Revision: template.Revision, Pins: template.Pins,
-		Inputs: string(bound), Shape: template.Shape(bound, owner, id),
+		Inputs: string(bound), Shape: template.Shape(bound, owner),
 	}, nil
 }
 

@@ -19,6 +19,8 @@ import (
 	"os"
 	"strings"
 	"time"
+
+	"github.com/usherq/usher/internal/exact"
 )
 
 // DefaultAddr is where usher serve and usher dev listen unless told otherwise.
@@ -130,9 +132,7 @@ func (c *Client) Do(ctx context.Context, call Call, out any) error {
 	if out == nil || len(body) == 0 {
 		return nil
 	}
-	decoder := json.NewDecoder(bytes.NewReader(body))
-	decoder.UseNumber() // a float64 would print 1000000 as 1e+06
-	if err := decoder.Decode(out); err != nil {
+	if err := exact.Unmarshal(body, out); err != nil {
 		return fmt.Errorf("the answer from %s is not Usher's; check --addr: %w", c.options.Addr, err)
 	}
 	return nil

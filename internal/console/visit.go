@@ -10,6 +10,7 @@ import (
 
 	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/exact"
 )
 
 // visit is one call for a page. It reaches data only through the API.
@@ -67,9 +68,7 @@ func (v *visit) call(method, target string, body, into any) error {
 	if err != nil {
 		return err
 	}
-	decoder := json.NewDecoder(got)
-	decoder.UseNumber()
-	if err := decoder.Decode(into); err != nil {
+	if err := exact.Unmarshal(got.Bytes(), into); err != nil {
 		return fmt.Errorf("read the answer of %s: %w", target, err)
 	}
 	return nil

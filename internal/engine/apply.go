@@ -2,14 +2,12 @@ package engine
 
 import (
 	"cmp"
-	"encoding/json"
-	"maps"
-	"reflect"
 	"slices"
 	"time"
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/plan"
+	"github.com/usherq/usher/internal/sensitive"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
@@ -22,12 +20,6 @@ const (
 	// when it asks to be, but no sooner than shortestPoll.
 	pollInterval = time.Second
 	shortestPoll = 50 * time.Millisecond
-)
-
-// The outputs that come from a stage's workload, which no module can set.
-const (
-	servicesOutput  = "services"
-	exitCodesOutput = "exit_codes"
 )
 
 // begin starts to apply a config.
@@ -86,7 +78,7 @@ func (w *worker) takePlan(def *templates.Stage, s *stage, planned stages.Plan, d
 	case planned.Replace && s.Previous != "" && (s.Config != s.Previous || s.Touched):
 		w.stop(s)
 	default:
-		w.demand(s, s.action(), plan.Tasks(def, templates.Instance{Secrets: w.Secrets}, planned))
+		w.demand(s, s.action(), plan.Tasks(def, planned, w.Secrets))
 	}
 }
 
@@ -105,7 +97,7 @@ func (w *worker) callApply(def *templates.Stage, s *stage) {
 }
 
 func (w *worker) takeResult(def *templates.Stage, s *stage, result stages.Result, description stages.Description) {
-	if w.takeRemarks(s, result); w.work.Stopping {
+	if w.takeRemarks(s, result, description); w.work.Stopping {
 		return // nothing more is started, and nothing can fail any more
 	}
 	if result.Status != stages.Done {
@@ -116,19 +108,26 @@ func (w *worker) takeResult(def *templates.Stage, s *stage, result stages.Result
 	case stages.Done:
 		w.takeDone(def, s, result, description)
 	case stages.Working:
-		s.Pending, s.Reason = nil, w.Secrets.mask(result.Reason)
+		s.Pending, s.Reason = nil, w.Secrets.Mask(result.Reason)
 	default:
 		w.fail(def, s, failureOf(result))
 	}
 }
 
-// takeRemarks keeps what any result may carry.
-func (w *worker) takeRemarks(s *stage, result stages.Result) {
+// takeRemarks keeps what any result may carry. It learns the result's own secrets
+// first, since the notice may quote one.
+func (w *worker) takeRemarks(s *stage, result stages.Result, description stages.Description) {
+	for _, name := range declaredSensitive(result, description) {
+		var value any
+		if convert(result.Outputs[name], &value) == nil {
+			w.Secrets.Add(slices.Sorted(slices.Values(sensitive.Texts(value)))...)
+		}
+	}
 	if result.State != nil {
 		s.Kept = result.State
 	}
 	if result.Notice != "" {
-		w.emit(queue.EventNotice, queue.EventData{Stage: s.Name, Detail: w.Secrets.mask(result.Notice)})
+		w.emit(queue.EventNotice, queue.EventData{Stage: s.Name, Detail: w.Secrets.Mask(result.Notice)})
 	}
 }
 
@@ -174,53 +173,6 @@ func (w *worker) takeDone(def *templates.Stage, s *stage, result stages.Result, 
 		s.Run = nil
 		w.finishStage(s)
 	}
-}
-
-func (w *worker) takeOutputs(s *stage, result stages.Result, description stages.Description) error {
-	outputs := map[string]any{}
-	if err := convert(result.Outputs, &outputs); err != nil {
-		return err
-	}
-	sensitive := slices.Clone(result.Sensitive)
-	for _, output := range description.Gives {
-		if output.Sensitive {
-			sensitive = append(sensitive, output.Name)
-		}
-	}
-	delete(outputs, servicesOutput)
-	delete(outputs, exitCodesOutput)
-	for _, name := range slices.Sorted(maps.Keys(outputs)) {
-		if slices.Contains(sensitive, name) {
-			w.Secrets.add(slices.Sorted(slices.Values(texts(outputs[name])))...)
-		} else if w.Secrets.within(outputs[name]) {
-			sensitive = append(sensitive, name)
-		}
-	}
-	for _, name := range []string{servicesOutput, exitCodesOutput} {
-		if value, ok := s.Outputs[name]; ok && result.Workload != nil {
-			outputs[name] = value
-		}
-	}
-	s.Sensitive = sensitive
-	w.forgetOldSecrets()
-	w.setOutputs(s, outputs)
-	return nil
-}
-
-func (w *worker) setOutputs(s *stage, outputs map[string]any) {
-	if s.Previous != "" && len(outputs)+len(s.Outputs) > 0 && !reflect.DeepEqual(outputs, s.Outputs) {
-		w.tellNeighbours(s, stages.EventChanged, "")
-	}
-	s.Outputs = outputs
-}
-
-// convert copies a value through JSON, so that it is as it will be when stored.
-func convert(from, into any) error {
-	text, err := json.Marshal(from)
-	if err != nil || string(text) == "null" {
-		return err
-	}
-	return decode(text, into)
 }
 
 func (w *worker) finishStage(s *stage) {

@@ -87,12 +87,11 @@ func callModule[T any](ctx context.Context, e *Engine, kind string, about stages
 	}()
 	module, description, err := e.Kinds.Module(ctx, kind)
 	if errors.Is(err, kinds.ErrUnknown) {
-		err = failure.New(failure.ModuleAway, "no module is registered for the kind %q; an operator adds one with usher module add", kind)
+		err = kinds.Unregistered(kind)
 	}
 	if err != nil {
 		return answer, description, err
 	}
-	about.List = e.waitingList(ctx)
 	answer, err = invoke(module, ctx, about)
 	return answer, description, err
 }
@@ -113,7 +112,7 @@ func (w *worker) missed(s *stage, err error) {
 	case own && s.State == stages.StageApplying && !w.work.Stopping && w.template.Stage(s.Name) != nil:
 		w.fail(w.template.Stage(s.Name), s, f)
 	default:
-		s.Reason = w.Secrets.mask(err.Error())
+		s.Reason = w.Secrets.Mask(err.Error())
 	}
 }
 

@@ -100,7 +100,7 @@ func (w *worker) takeCheck(c *change, preview Plan, err error) {
 	case err != nil && w.Clock-c.Began < checkTimeout:
 		c.held = time.Now().Add(busyInterval)
 	case err != nil:
-		w.endChange(queue.ChangeFailed, "nothing was changed: "+w.Secrets.mask(err.Error()))
+		w.endChange(queue.ChangeFailed, "nothing was changed: "+w.Secrets.Mask(err.Error()))
 	case preview.Failure != nil:
 		w.endChange(queue.ChangeFailed, "nothing was changed: "+preview.Failure.Error())
 	default:

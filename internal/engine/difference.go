@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/sensitive"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
@@ -31,7 +33,7 @@ type fields map[string]any
 
 func fieldsOf(config string) fields {
 	var object map[string]any
-	_ = decode([]byte(config), &object) // a stage with no config has no fields
+	_ = exact.Unmarshal([]byte(config), &object) // a stage with no config has no fields
 	return fields{}.add("", object)
 }
 
@@ -88,7 +90,7 @@ func configChanges(s *stage, likely, want templates.Instance) []Difference {
 
 // driftChanges lists how a module's reading, and the fields of the stage's
 // groups in Nomad, differ from what was applied.
-func driftChanges(s *stage, reading stages.Reading, inNomad []string, secrets secrets) []Difference {
+func driftChanges(s *stage, reading stages.Reading, inNomad []string, secrets sensitive.Secrets) []Difference {
 	var changes []Difference
 	if reading.Missing {
 		changes = append(changes, Difference{Field: "exists", From: false, To: true, Drift: true})
@@ -97,11 +99,11 @@ func driftChanges(s *stage, reading stages.Reading, inNomad []string, secrets se
 	_ = convert(reading.Config, &object) // what cannot be compared shows no drift
 	actual, applied, shown := fields{}.add("", object), fieldsOf(s.Config), fieldsOf(s.Masked)
 	for _, path := range slices.Sorted(maps.Keys(actual)) {
-		if _, set := applied[path]; !set || reflect.DeepEqual(actual[path], applied[path]) {
+		if _, set := applied[path]; !set || exact.Equal(actual[path], applied[path]) {
 			continue
 		}
 		change := Difference{Field: path, From: actual.shown(path), To: shown.shown(path), Drift: true}
-		if change.To == templates.Mask || secrets.within(actual[path]) {
+		if change.To == templates.Mask || secrets.Within(actual[path]) {
 			change.From = templates.Mask
 		}
 		changes = append(changes, change)

@@ -18,7 +18,6 @@ import (
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
-	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
 
@@ -57,10 +56,6 @@ type Options struct {
 // Engine is one replica's share of the work.
 type Engine struct {
 	Options
-
-	mu      sync.Mutex
-	list    stages.WaitingList
-	counted time.Time
 }
 
 // New returns an engine.
@@ -96,21 +91,6 @@ func (e *Engine) work(ctx context.Context, lease *queue.Lease) {
 	default:
 		w.log.Error("worker stopped", "error", err)
 	}
-}
-
-// waitingList returns counts that are at most a second old, or the last known.
-func (e *Engine) waitingList(ctx context.Context) stages.WaitingList {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if time.Since(e.counted) < time.Second {
-		return e.list
-	}
-	if counts, err := e.Queue.Count(ctx); err == nil {
-		by := counts.ByState
-		e.list = stages.WaitingList{Waiting: by[queue.Waiting], Starting: by[queue.Starting] + by[queue.Pending], Claimed: by[queue.Claimed]}
-	}
-	e.counted = time.Now()
-	return e.list
 }
 
 // sleep reports whether ctx is still live after a while.

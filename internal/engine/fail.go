@@ -34,7 +34,7 @@ func (w *worker) conclusive(def *templates.Stage, s *stage, cause failure.Failur
 // judge applies the template's rules, which hold until the claim.
 func (w *worker) judge(s *stage, cause failure.Failure) failure.Verdict {
 	cause.Stage, cause.Reason = s.Name, cmp.Or(cause.Reason, "module_failed")
-	cause = w.Secrets.maskFailure(cause)
+	cause = w.Secrets.MaskFailure(cause)
 	if w.inPool() || w.claimed() {
 		if cause.Class != failure.Pending {
 			cause.Class = failure.Permanent
@@ -53,7 +53,7 @@ func (w *worker) giveUp(def *templates.Stage, s *stage, verdict failure.Verdict)
 	case own && s.Tries < def.Retries && verdict.Reason != failure.Rejected:
 		w.tryAgain(s, s.Tries)
 		s.Tries++
-	case own && hasFallBack(w.template, s.Name):
+	case own && def.HasFallBack:
 		s.Handled = true
 		w.Ledger.Remove(s.Name)
 	case w.claimed() && !w.Change.underWay():

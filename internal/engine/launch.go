@@ -35,7 +35,7 @@ func (w *worker) submit(s *stage, wanted stages.Workload) (err error) {
 		return err
 	}
 	token := w.work.Token(s.Name)
-	w.Secrets.add(token)
+	w.Secrets.Add(token)
 	if s.Run == nil {
 		s.Run = &run{Address: w.Address}
 	}
@@ -96,11 +96,11 @@ func (w *worker) launch(ctx context.Context, def *templates.Stage, s *stage, see
 		}
 	} else {
 		w.catchUp(s, seen.State)
-		s.Pending, s.Reason = nil, w.Secrets.mask(seen.Reason)
+		s.Pending, s.Reason = nil, w.Secrets.Mask(seen.Reason)
 	}
 	if s.State == stages.StageHealthy {
 		if s.Run.Batch {
-			s.Run.Logs = w.Secrets.maskLines(w.Workloads.Evidence(ctx, &w.Ledger, s.Name))
+			s.Run.Logs = w.Secrets.MaskLines(w.Workloads.Evidence(ctx, &w.Ledger, s.Name))
 		}
 		w.finishStage(s)
 		return

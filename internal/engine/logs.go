@@ -27,11 +27,11 @@ func (e *Engine) Logs(ctx context.Context, request queue.Request, options worklo
 	if err != nil {
 		return err
 	}
-	masker, read := r.Secrets.masker(), time.Now()
+	masker, read := r.Secrets.Masker(), time.Now()
 	return e.Workloads.Logs(ctx, &r.Ledger, options, func(line workload.Line) error {
 		if time.Since(read) > secretsInterval {
 			if now, err := e.inspect(ctx, request.Environment); err == nil {
-				masker = now.Secrets.masker()
+				masker = now.Secrets.Masker()
 			}
 			read = time.Now()
 		}

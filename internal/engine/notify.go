@@ -82,7 +82,7 @@ func (w *worker) deliver(s *stage) {
 		return all, nil
 	}
 	ask(w, s, s.action(), notifyAll, func(reaction stages.Reaction, _ stages.Description) {
-		w.takeRemarks(s, stages.Result{State: reaction.State})
+		w.takeRemarks(s, stages.Result{State: reaction.State}, stages.Description{})
 		s.Inbox, s.Refresh = s.Inbox[len(events):], s.Refresh || reaction.Apply
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -55,7 +56,7 @@ func (e *Engine) previewOf(ctx context.Context, environment string, work queue.W
 			return Plan{}, fmt.Errorf("read the environment's needs: %w", err)
 		}
 	}
-	p.Secrets.add(p.template.Secrets(change.RawInputs())...)
+	p.Secrets.Add(p.template.Secrets(change.RawInputs())...)
 
 	for _, def := range p.template.Stages {
 		if err := p.planStage(ctx, def); err != nil {
@@ -74,7 +75,7 @@ func (e *Engine) previewOf(ctx context.Context, environment string, work queue.W
 }
 
 func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
-	want, err := evaluate(p.template, def, scopeOf(p.change.Spec, p.work.Request, p.known))
+	want, err := p.template.Evaluate(def.Name, scopeOf(p.change.Spec, p.work.Request, p.known))
 	s := p.Stages[def.Name]
 	if s == nil || s.absent() {
 		s = &stage{Name: def.Name, Kind: def.Kind, State: stages.StageWaiting}
@@ -87,10 +88,10 @@ func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
 		p.known[def.Name], p.assumed[def.Name] = templates.Outcome{Skipped: true}, templates.Outcome{Skipped: true}
 		return err
 	}
-	p.Secrets.add(want.Secrets...)
+	p.Secrets.Add(want.Secrets...)
 
 	step := Step{Stage: def.Name, Action: stages.Update}
-	likely, err := evaluate(p.template, def, scopeOf(p.change.Spec, p.work.Request, p.assumed))
+	likely, err := p.template.Evaluate(def.Name, scopeOf(p.change.Spec, p.work.Request, p.assumed))
 	if err != nil || !likely.Enabled {
 		likely = want
 	}
@@ -149,8 +150,7 @@ func (p *previewer) planAction(ctx context.Context, def *templates.Stage, s *sta
 		step.Action = stages.Replace
 	}
 	p.addTasks(step, planned)
-	// A placeholder may be all that is wrong, and a fall-back may make it good.
-	if f := planned.Failure; f != nil && !hasFallBack(p.template, def.Name) && (!want.Provisional || f.Reason != failure.InvalidJob) {
+	if f := planned.Failure; f != nil && !plan.Excused(def, want, f) {
 		p.refuse(def.Name, *f)
 	}
 	delete(p.needs, def.Name)
@@ -179,7 +179,7 @@ func (p *previewer) planRemoval(ctx context.Context, s *stage) error {
 
 func (p *previewer) addTasks(step *Step, planned stages.Plan) {
 	for _, task := range planned.Tasks {
-		task.Title = p.Secrets.mask(task.Title)
+		task.Title = p.Secrets.Mask(task.Title)
 		step.Tasks = append(step.Tasks, task)
 	}
 }
@@ -210,6 +210,6 @@ func (p *previewer) checkRoom(ctx context.Context, environment string) (err erro
 func (p *previewer) refuse(stage string, f failure.Failure) {
 	if p.plan.Failure == nil {
 		f.Stage = stage
-		p.plan.Failure = new(p.Secrets.maskFailure(f))
+		p.plan.Failure = new(p.Secrets.MaskFailure(f))
 	}
 }

@@ -65,7 +65,7 @@ func (w *worker) loadTemplate(ctx context.Context) error {
 		return fmt.Errorf("%w: %w", queue.ErrUnavailable, err)
 	}
 	w.spec, w.template = spec, template
-	w.Secrets.add(template.Secrets(spec.RawInputs())...)
+	w.Secrets.Add(template.Secrets(spec.RawInputs())...)
 	return nil
 }
 
@@ -117,8 +117,8 @@ func (w *worker) ready(def *templates.Stage, s *stage) bool {
 // converge moves a stage towards the config that the template gives it, and
 // reports whether that is the config it has.
 func (w *worker) converge(def *templates.Stage, s *stage) bool {
-	want, err := evaluate(w.template, def, scopeOf(w.spec, w.work.Request, w.outcomes))
-	w.Secrets.add(want.Secrets...)
+	want, err := w.template.Evaluate(def.Name, scopeOf(w.spec, w.work.Request, w.outcomes))
+	w.Secrets.Add(want.Secrets...)
 	if err == nil && !want.Enabled {
 		w.skip(s)
 		return true
@@ -215,10 +215,10 @@ func (w *worker) publishOutputs() {
 	}
 	outputs, err := w.template.Outputs(scopeOf(w.spec, w.work.Request, w.outcomes))
 	if f, ok := asFailure(err); ok {
-		w.abandon(failure.Verdict{Failure: w.Secrets.maskFailure(f)})
+		w.abandon(failure.Verdict{Failure: w.Secrets.MaskFailure(f)})
 		return
 	}
-	w.Secrets.add(outputs.Secrets...)
+	w.Secrets.Add(outputs.Secrets...)
 	w.Outputs, w.Revealed = split(outputs.Values, outputs.Sensitive)
 }
 

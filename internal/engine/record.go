@@ -1,7 +1,6 @@
 package engine
 
 import (
-	"bytes"
 	"encoding/json"
 	"fmt"
 	"maps"
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/sensitive"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -41,7 +42,8 @@ type record struct {
 	Degraded bool `json:"degraded,omitempty"`
 	// Repairs lists when the recent ones began.
 	Repairs []moment `json:"repairs,omitempty"`
-	Secrets secrets  `json:"secrets,omitempty"`
+	// Secrets keeps those that are out of use too, since logs may still hold them.
+	Secrets sensitive.Secrets `json:"secrets,omitempty"`
 }
 
 // stage is where one stage stands. Configs are kept as text, because they are
@@ -130,17 +132,19 @@ func readRecord(environment string, work queue.Work) (*record, error) {
 		return r, nil
 	}
 	r.Admitted = nil // or decoding would write into work.Needs
-	if err := decode(work.Record, r); err != nil {
+	if err := exact.Unmarshal(work.Record, r); err != nil {
 		return nil, fmt.Errorf("read the record of environment %s: %w", environment, err)
 	}
 	return r, nil
 }
 
-// decode keeps numbers exact, so that a value is the same after a takeover.
-func decode(text []byte, into any) error {
-	decoder := json.NewDecoder(bytes.NewReader(text))
-	decoder.UseNumber()
-	return decoder.Decode(into)
+// convert copies a value through JSON, so that it is as it will be when stored.
+func convert(from, into any) error {
+	text, err := json.Marshal(from)
+	if err != nil || string(text) == "null" {
+		return err
+	}
+	return exact.Unmarshal(text, into)
 }
 
 // sorted lists the stages by name.

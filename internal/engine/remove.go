@@ -7,8 +7,10 @@ import (
 	"slices"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
+	"github.com/usherq/usher/templates"
 )
 
 // errGone ends a worker whose environment has been removed.
@@ -94,7 +96,7 @@ func (w *worker) remove(ctx context.Context, s *stage) bool {
 	}
 	if !s.Planned {
 		ask(w, s, stages.Destroy, stages.Module.Plan, func(planned stages.Plan, _ stages.Description) {
-			w.demand(s, stages.Destroy, planned.Tasks)
+			w.demand(s, stages.Destroy, plan.Tasks(&templates.Stage{Name: s.Name}, planned, w.Secrets)) // its block may be gone
 		})
 		return false
 	}
@@ -105,7 +107,7 @@ func (w *worker) remove(ctx context.Context, s *stage) bool {
 		return false
 	}
 	if s.Begun {
-		ask(w, s, stages.Destroy, stages.Module.Destroy, func(result stages.Result, _ stages.Description) { w.takeDestroyed(s, result) })
+		ask(w, s, stages.Destroy, stages.Module.Destroy, func(result stages.Result, d stages.Description) { w.takeDestroyed(s, result, d) })
 		return false
 	}
 	w.fire(s, "remove")
@@ -143,15 +145,15 @@ func (w *worker) drained(ctx context.Context, s *stage) bool {
 	return gone
 }
 
-func (w *worker) takeDestroyed(s *stage, result stages.Result) {
-	w.takeRemarks(s, result)
+func (w *worker) takeDestroyed(s *stage, result stages.Result, description stages.Description) {
+	w.takeRemarks(s, result, description)
 	switch result.Status {
 	case stages.Done:
 		s.Begun = false
 	case stages.Working:
-		s.Reason, s.notBefore = w.Secrets.mask(result.Reason), w.Clock+pollAfter(result)
+		s.Reason, s.notBefore = w.Secrets.Mask(result.Reason), w.Clock+pollAfter(result)
 	default:
-		s.Reason = "will try again: " + w.Secrets.mask(failureOf(result).Detail)
+		s.Reason = "will try again: " + w.Secrets.Mask(failureOf(result).Detail)
 		s.notBefore = w.Clock + failure.Backoff(s.Tries)
 		s.Tries++
 	}

@@ -14,14 +14,14 @@ func TestOnlySecretsThatNothingUsesAreForgotten(t *testing.T) {
 	}
 	bundle := strings.Join(lines, "\n")
 	r := record{Stages: map[string]*stage{"a": {Outputs: map[string]any{"pem": bundle}}}}
-	r.Secrets.add("rotated away", bundle)
+	r.Secrets.Add("rotated away", bundle)
 	r.forgetOldSecrets()
 
 	before := slices.Clone(r.Secrets)
-	if r.Secrets.add(bundle); !slices.Equal(r.Secrets, before) {
+	if r.Secrets.Add(bundle); !slices.Equal(r.Secrets, before) {
 		t.Error("the same secret changed the record again, which would be stored without end")
 	}
-	if got := r.Secrets.mask("rotated away, line-0000"); got != "rotated away, (sensitive)" {
+	if got := r.Secrets.Mask("rotated away, line-0000"); got != "rotated away, (sensitive)" {
 		t.Errorf("masked as %q", got)
 	}
 }

@@ -76,7 +76,7 @@ func (w *worker) relaunch(s *stage) {
 // replacing what is wrong.
 func (w *worker) degrade(ctx context.Context, s *stage, cause failure.Failure, replace bool) {
 	cause.Stage = s.Name
-	cause = w.Secrets.maskFailure(cause)
+	cause = w.Secrets.MaskFailure(cause)
 	if !w.claimed() && !w.inPool() {
 		w.relaunch(s)
 		return
@@ -99,7 +99,7 @@ func (w *worker) nurse(ctx context.Context, s *stage, seen workload.Observation,
 	if s.Run.Serving = seen.Serving; !seen.Serving {
 		s.Run.Endpoints = nil // Nomad may give these ports to someone else
 	}
-	s.Reason = w.Secrets.mask(cmp.Or(seen.Reason, s.Reason))
+	s.Reason = w.Secrets.Mask(cmp.Or(seen.Reason, s.Reason))
 
 	limit, cause := s.Run.HealthTimeout, failure.New(failure.HealthTimeout, "not healthy again after %s%s", s.Run.HealthTimeout, aside(s.Reason))
 	switch {
@@ -112,7 +112,7 @@ func (w *worker) nurse(ctx context.Context, s *stage, seen workload.Observation,
 	}
 	if w.due(s.Run.Since + limit) {
 		cause.Stage = s.Name
-		w.repair(ctx, s, w.Secrets.maskFailure(*cause), true)
+		w.repair(ctx, s, w.Secrets.MaskFailure(*cause), true)
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 	"encoding/hex"
 	"maps"
 	"slices"
-	"time"
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/queue"
@@ -16,7 +15,7 @@ import (
 const awaitingApproval = "approval"
 
 // demand notes that a stage's action is planned, and waits for these tasks.
-func (w *worker) demand(s *stage, action stages.Action, tasks []stages.Task) {
+func (w *worker) demand(s *stage, action stages.Action, tasks []queue.Task) {
 	s.Planned, s.Tasks, s.Pending, s.Reason = true, nil, nil, ""
 	if w.Change.undoing() && action != stages.Destroy {
 		if decisions, approved := w.Change.Decisions[s.Name]; approved {
@@ -28,11 +27,8 @@ func (w *worker) demand(s *stage, action stages.Action, tasks []stages.Task) {
 		return // a pool's member that nobody took has served nobody, and there is nobody to ask
 	}
 	for _, task := range tasks {
-		s.Tasks = append(s.Tasks, queue.Task{
-			Request: w.work.Request.ID, Stage: s.Name, Action: string(action), Occasion: w.occasion(s, action),
-			Key: task.Key, Title: w.Secrets.mask(task.Title), Groups: task.Groups, Fields: task.Fields,
-			TimeoutMS: time.Duration(task.Timeout).Milliseconds(),
-		})
+		task.Request, task.Action, task.Occasion = w.work.Request.ID, string(action), w.occasion(s, action)
+		s.Tasks = append(s.Tasks, task)
 	}
 }
 

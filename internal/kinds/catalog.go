@@ -12,11 +12,17 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/stages"
 )
 
 // ErrUnknown says that a kind is neither built in nor registered.
 var ErrUnknown = errors.New("unknown kind of stage")
+
+// Unregistered is what ErrUnknown means to a request: it waits for the module.
+func Unregistered(kind string) *failure.Failure {
+	return failure.New(failure.ModuleAway, "no module is registered for the kind %q; an operator adds one with usher module add", kind)
+}
 
 // Options configures a Catalog.
 type Options struct {
@@ -26,6 +32,8 @@ type Options struct {
 	BuiltIn []stages.Module
 	// KeyID names the current key of the ring, with which calls are signed.
 	KeyID func(context.Context) (string, error)
+	// WaitingList gives the counts that calls to registered modules carry.
+	WaitingList func(context.Context) stages.WaitingList
 }
 
 // Catalog finds the module for a kind. Registrations live in Redis and are read

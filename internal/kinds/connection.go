@@ -33,7 +33,8 @@ func (c *Catalog) connect(r Registration) (stages.Module, error) {
 		known.client.Close()
 	}
 	client, err := remote.New(remote.Options{
-		URL: r.URL, Secret: r.Secret, Name: kind, KeyID: c.options.KeyID, Timeout: time.Duration(r.Timeout),
+		URL: r.URL, Secret: r.Secret, Name: kind,
+		KeyID: c.options.KeyID, WaitingList: c.options.WaitingList, Timeout: time.Duration(r.Timeout),
 	})
 	if err != nil {
 		return nil, fmt.Errorf("connect to module %q: %w", kind, err)

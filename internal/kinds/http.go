@@ -3,7 +3,6 @@ package kinds
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -13,6 +12,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/exact"
 	"github.com/usherq/usher/stages"
 )
 
@@ -143,7 +143,7 @@ func httpOutputs(status int, body string) map[string]any {
 	body = strings.ToValidUTF8(body[:min(len(body), maxBodyKept)], "")
 	outputs := map[string]any{"status": status, "body": body}
 	var decoded any
-	if json.Unmarshal([]byte(body), &decoded) == nil {
+	if exact.Unmarshal([]byte(body), &decoded) == nil {
 		outputs["json"] = decoded
 	}
 	return outputs

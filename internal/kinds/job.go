@@ -1,7 +1,6 @@
 package kinds
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -10,6 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/exact"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
@@ -65,9 +65,7 @@ func (j Job) Apply(ctx context.Context, call stages.Call) (stages.Result, error)
 
 func (j Job) result(ctx context.Context, call stages.Call) (stages.Result, error) {
 	var config jobConfig
-	decoder := json.NewDecoder(bytes.NewReader(call.Config))
-	decoder.UseNumber() // A large whole number in vars must reach Nomad exactly.
-	if err := decoder.Decode(&config); err != nil {
+	if err := exact.Unmarshal(call.Config, &config); err != nil {
 		return stages.Result{}, failure.New(failure.InvalidConfig, "%v", err)
 	}
 	job, err := j.Jobs.Render(ctx, config.Source, config.Vars)

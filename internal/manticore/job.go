@@ -78,7 +78,7 @@ func (s *Service) submit(r *http.Request, c caller) (queue.Request, error) {
 	}
 	submission := queue.Submission{Owner: c.user, Name: requestName, Spec: queue.Spec{
 		Template: template.Name, Revision: template.Revision, Pins: template.Pins,
-		Inputs: string(inputs), Shape: template.Shape(inputs, c.user, ""),
+		Inputs: string(inputs), Shape: template.Shape(inputs, c.user),
 	}}
 	for { // again only if another call of the user's got in between
 		request, err := s.live(ctx, c.user)

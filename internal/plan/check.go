@@ -102,6 +102,7 @@ func (c *check) refuseKind(ctx context.Context, stage *templates.Stage) error {
 // checkSchema reports whether the config is fit to be shown to the module.
 func (c *check) checkSchema(stage *templates.Stage, schema *kinds.Schema, trial templates.Trial) bool {
 	faults := schema.Check(trial.Config)
+	guessed := 0
 	for _, fault := range faults {
 		file, line := stage.Position(fault.Field)
 		switch {
@@ -109,12 +110,15 @@ func (c *check) checkSchema(stage *templates.Stage, schema *kinds.Schema, trial 
 			c.refuse(file, line, "stage %q: a %s stage has no field %q%s",
 				stage.Name, stage.Kind, fault.Field, choices(fault.Field, "fields", schema.Fields()))
 		case slices.Contains(trial.Guessed, fault.Field):
-			// The real value is checked before the module sees it.
+			guessed++ // the real value is checked before the module sees it
 		case c.mustConnect(stage, fault.Field):
 			// checkTaken says this better, with what could be connected.
 		default:
 			c.refuse(file, line, "stage %q: %s", stage.Name, fault.Message)
 		}
+	}
+	if guessed > 0 && guessed == len(faults) {
+		c.warn(stage, "its plan was not tried, since a sample value does not fit the kind's schema; give the input a default or options")
 	}
 	return len(faults) == 0
 }

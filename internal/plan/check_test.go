@@ -33,6 +33,11 @@ func TestAWrongTemplateIsRefusedWithItsLineAndTheChoices(t *testing.T) {
 			stage "absent" "b" { x = stage.front.socket }`, "", `at most 1 stages may use its output "socket", and 2 do: a, b`},
 		{"output not given", balancer + `output "url" { value = stage.front.uri }`, "",
 			`usher.hcl:4: stage "front" gives no output "uri"; did you mean "url"?`},
+		{"a mistake beside a value that is not known yet", `stage "job" "b" {
+			file = "web.nomad.hcl"
+			vars = { peer = stage.web.services.http.address }
+			health_timeout = tonumber("x")
+		}`, "", `usher.hcl:6: `},
 		{"host not allowed", `stage "http" "ping" { url = "https://api.example.com" }`, "", `usher.hcl:3: stage "ping": url: the host api.example.com is not allowed`},
 		{"a job that does not parse", "", webJob("usr = \"nobody\""), `web.nomad.hcl:13: Unsupported argument`},
 		{"a job that is not valid", "", webJob("kill_timeout = \"-1s\""), `web.nomad.hcl:9: Nomad refused the job`},
@@ -71,7 +76,7 @@ func TestWhatCannotBeKnownAtPushIsNotHeldAgainstATemplate(t *testing.T) {
 		stage "balancer" "front" { to = stage.db.outputs.service }`, webJob(""), ""},
 		{"a host from another stage", `stage "http" "ping" { url = "http://${stage.web.services.http.address}" }`, webJob(""), ""},
 		{"a sample that breaks the schema", `input "n" { type = number }
-		stage "secret" "key" { length = input.n }`, webJob(""), ""},
+		stage "secret" "key" { length = input.n }`, webJob(""), "its plan was not tried"},
 		{"a sample that the job refuses", `input "peer" { type = string }
 		stage "job" "b" {
 			file = "web.nomad.hcl"

@@ -4,7 +4,7 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/agext/levenshtein"
+	"github.com/usherq/usher/internal/spelling"
 )
 
 // choices ends a message about an unknown name with the nearest known one, if
@@ -14,14 +14,8 @@ func choices(given, plural string, known []string) string {
 		return "; it has no " + plural
 	}
 	all := fmt.Sprintf("the %s are %s", plural, strings.Join(known, ", "))
-	nearest, least := "", min(len(given)/3+2, 4)
-	for _, name := range known {
-		if distance := levenshtein.Distance(strings.ToLower(given), strings.ToLower(name), nil); distance < least {
-			nearest, least = name, distance
-		}
+	if guess := spelling.DidYouMean(given, known); guess != "" {
+		return fmt.Sprintf("%s (%s)", guess, all)
 	}
-	if nearest == "" {
-		return "; " + all
-	}
-	return fmt.Sprintf("; did you mean %q? (%s)", nearest, all)
+	return "; " + all
 }

@@ -59,9 +59,9 @@ func (c *check) checkTaken(stage *templates.Stage, input stages.Input) {
 			return // its kind is refused already
 		}
 		switch given := c.typeOf(reference); {
-		case accepts(input, given) && !slices.Contains(connected, written(reference)):
+		case Accepts(input, given) && !slices.Contains(connected, written(reference)):
 			connected = append(connected, written(reference))
-		case !accepts(input, given) && wrong == nil:
+		case !Accepts(input, given) && wrong == nil:
 			wrong = &reference
 		}
 	}
@@ -118,7 +118,8 @@ func (c *check) typeOf(reference templates.Reference) string {
 	return ""
 }
 
-func accepts(input stages.Input, given string) bool {
+// Accepts reports whether a field may be connected to an output of the given type.
+func Accepts(input stages.Input, given string) bool {
 	return given == anyType || slices.Contains(input.Types, anyType) || slices.Contains(input.Types, given)
 }
 
@@ -130,7 +131,7 @@ func (c *check) candidates(stage *templates.Stage, input stages.Input) string {
 			continue
 		}
 		for _, output := range c.described[other.Name].Gives {
-			if !accepts(input, output.Type) {
+			if !Accepts(input, output.Type) {
 				continue
 			}
 			name := "stage." + other.Name + "." + output.Name

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -11,7 +10,9 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/exact"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/sensitive"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
@@ -37,7 +38,8 @@ type Rendered struct {
 func (p *Planner) Render(ctx context.Context, template *templates.Template, inputs json.RawMessage) ([]Rendered, error) {
 	ledger := workload.NewLedger(renderedEnvironment, template.Name)
 	scope := templates.Scope{Inputs: inputs, Stages: map[string]templates.Outcome{}}
-	secrets := template.Secrets(inputs)
+	var secrets sensitive.Secrets
+	secrets.Add(template.Secrets(inputs)...)
 	all := make([]Rendered, len(template.Stages))
 	for i, stage := range template.Stages {
 		instance, err := template.Evaluate(stage.Name, scope)
@@ -49,7 +51,7 @@ func (p *Planner) Render(ctx context.Context, template *templates.Template, inpu
 			scope.Stages[stage.Name] = templates.Outcome{Skipped: true}
 			continue
 		}
-		secrets = append(secrets, instance.Secrets...)
+		secrets.Add(instance.Secrets...)
 		job, err := p.renderStage(ctx, &ledger, template, stage, instance)
 		if err == nil && job != nil {
 			all[i].Job, err = readable(job, secrets)
@@ -70,7 +72,7 @@ func (p *Planner) renderStage(ctx context.Context, ledger *workload.Ledger, temp
 			f = failure.New(failure.InvalidConfig, "%v", cause)
 		}
 		problem := new(check).locate(stage, f)
-		problem.Message = mask(problem.Message, instance.Secrets)
+		problem.Message = sensitive.Secrets(instance.Secrets).Mask(problem.Message)
 		return &templates.Error{Problems: []templates.Problem{problem}}
 	}
 	module, _, err := p.kinds.Module(ctx, stage.Kind)
@@ -101,22 +103,20 @@ func (p *Planner) renderStage(ctx context.Context, ledger *workload.Ledger, temp
 
 // readable returns a job as plain data, without secrets and without the nulls
 // that make up most of it.
-func readable(job *api.Job, secrets []string) (any, error) {
+func readable(job *api.Job, secrets sensitive.Secrets) (any, error) {
 	encoded, err := json.Marshal(job)
 	if err != nil {
 		return nil, err
 	}
 	var data any
-	decoder := json.NewDecoder(bytes.NewReader(encoded))
-	decoder.UseNumber()
-	err = decoder.Decode(&data)
+	err = exact.Unmarshal(encoded, &data)
 	return tidy(data, secrets), err
 }
 
-func tidy(data any, secrets []string) any {
+func tidy(data any, secrets sensitive.Secrets) any {
 	switch data := data.(type) {
 	case string:
-		return mask(data, secrets)
+		return secrets.Mask(data)
 	case json.Number:
 		if slices.Contains(secrets, data.String()) {
 			return templates.Mask

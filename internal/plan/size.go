@@ -6,35 +6,40 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/sensitive"
 	"github.com/usherq/usher/jobs"
+	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
 
-// Size is what a request needs before it can start. Its maps are keyed by stage.
+// Size is what a request needs before it can start.
 type Size struct {
+	// Stages is keyed by name.
 	Stages map[string][]jobs.Demand
 	// PlaceTimeout is the shortest that a stage sets, or zero.
 	PlaceTimeout time.Duration
 	// Tasks are demanded by stages with no parents, so they can be asked for
 	// before admission.
-	Tasks map[string][]stages.Task
+	Tasks []queue.Task
 	// Failure names a stage that cannot be made; with the class pending, not now.
 	Failure *failure.Failure
 	// Partial is set if a stage was refused without that being the request's
 	// failure. Other requests of the shape may then need more.
 	Partial bool
+
+	secrets sensitive.Secrets
 }
 
 // Size plans every stage that may run. A stage whose outcome is in the scope is
 // planned too, and its children see its real outputs. An error is an outage.
 func (p *Planner) Size(ctx context.Context, template *templates.Template, scope templates.Scope, request stages.Request) (Size, error) {
-	size := Size{Stages: map[string][]jobs.Demand{}, Tasks: map[string][]stages.Task{}}
+	size := Size{Stages: map[string][]jobs.Demand{}}
+	size.secrets.Add(template.Secrets(scope.Inputs)...)
 	outcomes := map[string]templates.Outcome{}
 	maps.Copy(outcomes, scope.Stages)
 	scope.Stages = outcomes
@@ -46,14 +51,15 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 			continue
 		}
 		if err == nil {
+			size.secrets.Add(instance.Secrets...)
 			err = p.sizeStage(ctx, &size, stage, instance, request)
 		}
 		f, refused := errors.AsType[*failure.Failure](err)
 		if err != nil && !refused {
 			return Size{}, fmt.Errorf("size stage %q: %w", stage.Name, err)
 		}
-		if refused && certain(template, stage, instance, f) {
-			size.fail(stage, instance, *f)
+		if refused && certain(stage, instance, f) {
+			size.fail(stage, *f)
 		} else if refused {
 			size.Partial = true
 		}
@@ -64,7 +70,7 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 func (p *Planner) sizeStage(ctx context.Context, size *Size, stage *templates.Stage, instance templates.Instance, request stages.Request) error {
 	module, description, err := p.kinds.Module(ctx, stage.Kind)
 	if errors.Is(err, kinds.ErrUnknown) {
-		return failure.New(failure.ModuleAway, "no module is registered for the kind %q; an operator adds one with usher module add", stage.Kind)
+		return kinds.Unregistered(stage.Kind)
 	}
 	if err != nil {
 		return err
@@ -75,8 +81,8 @@ func (p *Planner) sizeStage(ctx context.Context, size *Size, stage *templates.St
 	if err != nil {
 		return err
 	}
-	if len(planned.Tasks) > 0 && len(stage.Parents) == 0 && !instance.Provisional {
-		size.Tasks[stage.Name] = Tasks(stage, instance, planned)
+	if len(stage.Parents) == 0 && !instance.Provisional {
+		size.Tasks = append(size.Tasks, Tasks(stage, planned, size.secrets)...)
 	}
 	if planned.Workload != nil {
 		if err := size.add(stage.Name, planned.Workload); err != nil {
@@ -88,19 +94,6 @@ func (p *Planner) sizeStage(ctx context.Context, size *Size, stage *templates.St
 		return planned.Failure
 	}
 	return nil
-}
-
-// Tasks returns a plan's tasks as they are put to approvers: with no secret in
-// the title, and with the stage's timeout unless theirs is shorter.
-func Tasks(stage *templates.Stage, instance templates.Instance, planned stages.Plan) []stages.Task {
-	tasks := slices.Clone(planned.Tasks)
-	for i, task := range tasks {
-		tasks[i].Title = mask(task.Title, instance.Secrets)
-		if limit := stages.Duration(stage.Timeout); limit > 0 && (task.Timeout == 0 || limit < task.Timeout) {
-			tasks[i].Timeout = limit
-		}
-	}
-	return tasks
 }
 
 func (s *Size) add(stage string, workload *stages.Workload) error {
@@ -117,31 +110,23 @@ func (s *Size) add(stage string, workload *stages.Workload) error {
 
 // fail keeps the first failure, unless it would only have the request wait for
 // one that ends it.
-func (s *Size) fail(stage *templates.Stage, instance templates.Instance, f failure.Failure) {
+func (s *Size) fail(stage *templates.Stage, f failure.Failure) {
 	if s.Failure == nil || s.Failure.Class == failure.Pending && f.Class != failure.Pending {
-		f.Stage, f.Detail = stage.Name, mask(f.Detail, instance.Secrets)
+		f.Stage, f.Detail = stage.Name, s.secrets.Mask(f.Detail)
 		s.Failure = &f
 	}
 }
 
 // certain reports whether a stage's failure must be the request's. Otherwise it
 // is left for the engine to meet, or not, with the real values.
-func certain(template *templates.Template, stage *templates.Stage, instance templates.Instance, f *failure.Failure) bool {
+func certain(stage *templates.Stage, instance templates.Instance, f *failure.Failure) bool {
 	mayNotRun := len(stage.OnFailureOf) > 0 ||
 		slices.ContainsFunc(stage.References, func(r templates.Reference) bool { return r.Field == "when" })
-	hasFallBack := slices.ContainsFunc(template.Stages, func(other *templates.Stage) bool {
-		return slices.Contains(other.OnFailureOf, stage.Name)
-	})
-	fromPlaceholder := instance.Provisional && aboutValues(f)
-	return !mayNotRun && !hasFallBack && !fromPlaceholder
+	return !mayNotRun && !Excused(stage, instance, f)
 }
 
-// mask replaces the longest secrets first, since one may hold another.
-func mask(text string, secrets []string) string {
-	for _, secret := range slices.SortedFunc(slices.Values(secrets), func(a, b string) int { return len(b) - len(a) }) {
-		if secret != "" {
-			text = strings.ReplaceAll(text, secret, templates.Mask)
-		}
-	}
-	return text
+// Excused reports whether a stage may do well enough in spite of its plan's
+// failure: a placeholder may be all that is wrong, or a fall-back make it good.
+func Excused(stage *templates.Stage, instance templates.Instance, f *failure.Failure) bool {
+	return stage.HasFallBack || instance.Provisional && aboutValues(f)
 }

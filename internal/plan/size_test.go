@@ -8,6 +8,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
@@ -66,8 +67,8 @@ func TestOnlyApprovalsWithNoParentAreAskedForBeforeAdmission(t *testing.T) {
 			groups = ["qa"]
 			after  = [stage.web]
 		}`, `{"key": "hunter2"}`)
-	want := map[string][]stages.Task{"first": {
-		{Key: "approval", Title: templates.Mask, Groups: []string{"finance"}, Timeout: stages.Duration(time.Hour)},
+	want := []queue.Task{{
+		Stage: "first", Action: "create", Key: "approval", Title: templates.Mask, Groups: []string{"finance"}, TimeoutMS: time.Hour.Milliseconds(),
 	}}
 	if diff := cmp.Diff(want, size.Tasks); diff != "" {
 		t.Error(diff)
@@ -87,6 +88,9 @@ func TestOnlyACertainFailureStopsARequestBeforeAdmission(t *testing.T) {
 		`stage "secret" "key" { }`: "",
 		invalid + `stage "secret" "spare" { on_failure_of = [stage.key] }`: "",
 		`stage "absent" "a" { on_failure_of = [stage.web] }`:               "",
+		`stage "secret" "off" { when = false }
+		stage "secret" "spare" { on_failure_of = [stage.off] }
+		stage "approval" "untaken" { groups = [stage.spare.current] }`: "",
 	} {
 		got := ""
 		if f := sizeOf(t, planner, blocks, `{}`).Failure; f != nil && f.Stage != "" {

@@ -75,8 +75,13 @@ func (c *check) warn(stage *templates.Stage, text string) {
 
 // blamesGuess reports whether it may be a made-up value that was refused.
 func (c *check) blamesGuess(stage *templates.Stage, trial templates.Trial, f *failure.Failure) bool {
+	// The parser's later complaints may only be echoes of its first.
+	first := f.Detail
+	if complaints := parserPosition.Split(first, 3); len(complaints) > 1 {
+		first = complaints[1]
+	}
 	return aboutValues(f) && slices.ContainsFunc(trial.Guessed, func(field string) bool {
-		return valueError.MatchString(f.Detail) || quotes(f.Detail, c.configs[stage.Name][field])
+		return valueError.MatchString(first) || quotes(first, c.configs[stage.Name][field])
 	})
 }
 

@@ -108,6 +108,7 @@ func (s *Server) wireKinds(ctx context.Context) error {
 			key, err := s.ring.Current(ctx)
 			return key.ID, err
 		},
+		WaitingList: kinds.Summary(s.queue),
 	})
 	s.planner = plan.New(plan.Options{Kinds: s.kinds, Jobs: s.jobs})
 	return err

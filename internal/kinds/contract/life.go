@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/exact"
 	"github.com/usherq/usher/stages"
 )
 
@@ -100,11 +101,11 @@ func (t *trial) read(ctx context.Context) error {
 		return errors.New("read says that the resource is missing, just after apply")
 	}
 	var applied map[string]any
-	if err := json.Unmarshal(t.call.Config, &applied); err != nil {
+	if err := exact.Unmarshal(t.call.Config, &applied); err != nil {
 		return fmt.Errorf("the config is not an object: %w", err)
 	}
 	for _, field := range slices.Sorted(maps.Keys(applied)) {
-		if found, ok := reading.Config[field]; ok && !reflect.DeepEqual(found, applied[field]) {
+		if found, ok := reading.Config[field]; ok && !exact.Equal(found, applied[field]) {
 			return fmt.Errorf("%s was applied as %v and is read as %v", field, applied[field], found)
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/exact"
 	"github.com/usherq/usher/stages"
 )
 
@@ -39,7 +40,7 @@ func ask[T any](ctx context.Context, m *Module, method string, message any, chec
 	if err != nil {
 		return none, err
 	}
-	if err = json.Unmarshal(reply, &answer); err == nil && check != nil {
+	if err = exact.Unmarshal(reply, &answer); err == nil && check != nil {
 		err = check(&answer)
 	}
 	if err != nil {

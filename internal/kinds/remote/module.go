@@ -28,6 +28,8 @@ type Options struct {
 	// KeyID names the current key of Usher's ring. Nil suits a caller that has
 	// no ring.
 	KeyID func(context.Context) (string, error)
+	// WaitingList gives the counts that each call carries. Nil leaves a call its own.
+	WaitingList func(context.Context) stages.WaitingList
 	// Timeout bounds a call with its retries. The default is 10 seconds.
 	Timeout time.Duration
 	// Concurrency bounds the calls in flight. The default is 32.
@@ -84,6 +86,13 @@ func (o *Options) setDefaults() {
 // Close drops idle connections. Calls in flight finish.
 func (m *Module) Close() { m.client.CloseIdleConnections() }
 
+func (m *Module) complete(ctx context.Context, call stages.Call) stages.Call {
+	if m.options.WaitingList != nil {
+		call.WaitingList = m.options.WaitingList(ctx)
+	}
+	return call
+}
+
 // Describe implements stages.Module.
 func (m *Module) Describe(ctx context.Context) (stages.Description, error) {
 	return ask[stages.Description](ctx, m, "describe", struct{}{}, nil)
@@ -91,22 +100,22 @@ func (m *Module) Describe(ctx context.Context) (stages.Description, error) {
 
 // Read implements stages.Module.
 func (m *Module) Read(ctx context.Context, call stages.Call) (stages.Reading, error) {
-	return ask[stages.Reading](ctx, m, "read", call, nil)
+	return ask[stages.Reading](ctx, m, "read", m.complete(ctx, call), nil)
 }
 
 // Plan implements stages.Module.
 func (m *Module) Plan(ctx context.Context, call stages.Call) (stages.Plan, error) {
-	return ask(ctx, m, "plan", call, checkPlan)
+	return ask(ctx, m, "plan", m.complete(ctx, call), checkPlan)
 }
 
 // Apply implements stages.Module.
 func (m *Module) Apply(ctx context.Context, call stages.Call) (stages.Result, error) {
-	return ask(ctx, m, "apply", call, checkResult)
+	return ask(ctx, m, "apply", m.complete(ctx, call), checkResult)
 }
 
 // Destroy implements stages.Module.
 func (m *Module) Destroy(ctx context.Context, call stages.Call) (stages.Result, error) {
-	return ask(ctx, m, "destroy", call, checkResult)
+	return ask(ctx, m, "destroy", m.complete(ctx, call), checkResult)
 }
 
 // Notify implements stages.Module.
@@ -114,5 +123,5 @@ func (m *Module) Notify(ctx context.Context, call stages.Call, event stages.Even
 	return ask(ctx, m, "notify", struct {
 		stages.Call
 		Event stages.Event `json:"event"`
-	}{call, event}, checkReaction)
+	}{m.complete(ctx, call), event}, checkReaction)
 }
