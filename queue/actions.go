@@ -18,12 +18,14 @@ type ReleaseOptions struct {
 	Reason string
 	// Force releases a request that others depend on.
 	Force bool
+	// IfState makes the call fail with ErrStale if the request is in another.
+	IfState string
 }
 
 // Release cancels or releases a request in any state. It is safe to repeat.
 func (q *Queue) Release(ctx context.Context, id string, options ReleaseOptions) (Request, error) {
-	reason := cmp.Or(options.Reason, "released on request")
-	return requestReply(q.run(ctx, releaseScript, args{"id": id, "reason": reason, "force": options.Force}))
+	arg := args{"id": id, "reason": cmp.Or(options.Reason, "released on request"), "force": options.Force}
+	return requestReply(q.run(ctx, releaseScript, with(arg, "if_state", options.IfState)))
 }
 
 // Retry puts a failed request at the back of the list, with a new budget.

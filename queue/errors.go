@@ -20,7 +20,8 @@ var (
 	ErrStale = errors.New("stale")
 	// ErrLeaseLost means that the caller may no longer write.
 	ErrLeaseLost = errors.New("lease lost")
-	// ErrFormat means that Redis holds data from a newer release.
+	// ErrFormat means that Redis holds data from a newer release. Any call may
+	// fail with it, and such an error is an ErrUnavailable too.
 	ErrFormat = errors.New("unknown format")
 	// ErrUnavailable means that Redis did not do its part. The call may have taken effect.
 	ErrUnavailable = errors.New("redis is unavailable")
@@ -30,6 +31,7 @@ var (
 var refusals = map[string]error{
 	"not_found": ErrNotFound, "invalid": ErrInvalid, "conflict": ErrConflict, "name_taken": ErrNameTaken,
 	"ended": ErrEnded, "limit": ErrLimit, "stale": ErrStale, "lease_lost": ErrLeaseLost,
+	"format": errors.Join(ErrFormat, ErrUnavailable),
 }
 
 type refusalError struct {
@@ -54,6 +56,9 @@ func classify(err error) error {
 		if rest, ok := strings.CutPrefix(reply.Error(), "USHER "); ok {
 			code, message, _ := strings.Cut(rest, " ")
 			return &refusalError{refusals[code], message}
+		}
+		if redis.HasErrorPrefix(err, "WRONGTYPE") || redis.HasErrorPrefix(err, "user_script") {
+			return err // a fault in the data or the script, which no waiting mends
 		}
 	}
 	return fmt.Errorf("%w: %w", ErrUnavailable, err)

@@ -12,6 +12,8 @@ const (
 	longestHistory = 2000
 	// lookAgain bounds the delay when a wake-up is lost or Redis is away.
 	lookAgain = 5 * time.Second
+	// quietHistory is the same for FollowRequest, of which there may be thousands.
+	quietHistory = 30 * time.Second
 )
 
 var historyScript = newScript("history")
@@ -55,7 +57,11 @@ func (q *Queue) FollowRequest(ctx context.Context, id, after string, yield func(
 			}
 			after = event.ID
 		}
-		if !pause(ctx, lookAgain*6, news) {
+		rest := quietHistory
+		if err != nil {
+			rest = lookAgain // the wake-up for what could not be read is spent
+		}
+		if !pause(ctx, rest, news) {
 			return ctx.Err()
 		}
 	}
@@ -86,6 +92,9 @@ func (q *Queue) Await(ctx context.Context, id string, done func(Request) bool) (
 // Follow is FollowRequest for all requests that match a filter. An empty after
 // means all the events that are kept; see LastEvent.
 func (q *Queue) Follow(ctx context.Context, filter Filter, after string, yield func(Event) error) error {
+	if filter.State != "" || filter.Name != "" {
+		return refusal(ErrInvalid, "events are filtered by owner, template and labels, not by state or name")
+	}
 	cursor, err := parseEventID(after)
 	if err != nil {
 		return err

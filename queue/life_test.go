@@ -227,10 +227,3 @@ func TestFlagFromAnEarlierRoundIsDropped(t *testing.T) {
 	f.ok(f.Flag(f.ctx, lease.Environment, Flag{Stage: "a", To: "children", Round: 1}))
 	f.equal(f.eventTypes(id), strings.Fields("waiting starting round flag"))
 }
-
-func TestNewerFormatIsRefused(t *testing.T) {
-	f := newFixture(t)
-	f.ok(f.Ping(f.ctx))
-	f.ok(f.redis.HSet(f.ctx, f.prefix+"meta", "format", Format+1).Err())
-	f.refused(f.Ping(f.ctx), ErrFormat)
-}

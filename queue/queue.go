@@ -67,19 +67,10 @@ func New(options Options) (*Queue, error) {
 	}, nil
 }
 
-var formatScript = newScript("format")
+var pingScript = newScript("ping")
 
 // Ping checks that Redis answers, and that this release can read what it holds.
-func (q *Queue) Ping(ctx context.Context) error {
-	stored, err := q.run(ctx, formatScript, args{}).Int()
-	if err != nil {
-		return err
-	}
-	if stored > Format {
-		return refusal(ErrFormat, "Redis holds format %d, written by a newer Usher; this one reads up to format %d", stored, Format)
-	}
-	return nil
-}
+func (q *Queue) Ping(ctx context.Context) error { return q.run(ctx, pingScript, args{}).Err() }
 
 // newID returns 60 random bits as 12 lower-case letters and digits.
 func newID() string { return strings.ToLower(rand.Text()[:12]) }

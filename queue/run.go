@@ -39,7 +39,7 @@ var tickScript = newScript("tick")
 
 // tick fires the timers that are due, and reports whether there may be more.
 func (q *Queue) tick(ctx context.Context, outage bool) (more bool, err error) {
-	reply, err := q.run(ctx, tickScript, args{"outage": outage, "limit": timerBatch, "format": Format}).Slice()
+	reply, err := q.run(ctx, tickScript, args{"outage": outage, "limit": timerBatch}).Slice()
 	if err != nil {
 		return false, err
 	}

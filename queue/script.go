@@ -18,6 +18,11 @@ var lua embed.FS
 func (q *Queue) eventsKey() string   { return q.prefix + "events" }
 func (q *Queue) wakeChannel() string { return q.prefix + "wake" }
 
+// scriptKeys routes a script. The prefix is no key, so while a Cluster moves the
+// slot neither side has both, and Redis refuses the call. With one name alone it
+// would run the script on the side that has only some of the data.
+func (q *Queue) scriptKeys() []string { return []string{q.prefix, q.prefix + "meta"} }
+
 // newScript joins lua/NAME.lua to the libraries that its first line asks for
 // with "--use". Redis has no require.
 func newScript(name string) *redis.Script {
@@ -26,7 +31,7 @@ func newScript(name string) *redis.Script {
 	if firstLine, _, _ := strings.Cut(body, "\n"); strings.HasPrefix(firstLine, "--use ") {
 		libraries = append(libraries, strings.Fields(firstLine)[1:]...)
 	}
-	source := luaDefaults()
+	source := fmt.Sprintf("local format = %d\n", Format) + luaDefaults()
 	for _, library := range libraries {
 		source += luaFile("lib/" + library)
 	}
@@ -60,7 +65,7 @@ func (q *Queue) run(ctx context.Context, script *redis.Script, arg any, rest ...
 	if err != nil {
 		return redis.NewCmdResult(nil, fmt.Errorf("encoding a script's arguments: %w", err))
 	}
-	cmd := script.Run(ctx, q.redis, []string{q.prefix}, append([]any{encoded}, rest...)...)
+	cmd := script.Run(ctx, q.redis, q.scriptKeys(), append([]any{encoded}, rest...)...)
 	cmd.SetErr(classify(cmd.Err()))
 	return cmd
 }

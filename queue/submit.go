@@ -119,7 +119,7 @@ func (q *Queue) submitReplicated(ctx context.Context, stored storedSubmission) (
 	var submit, wait *redis.Cmd
 	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{submitScript.EvalSha, submitScript.Eval} {
 		pipe := primary.Pipeline()
-		submit = eval(ctx, pipe, []string{q.prefix}, encode(stored))
+		submit = eval(ctx, pipe, q.scriptKeys(), encode(stored))
 		wait = pipe.Do(ctx, "WAIT", q.replicas, replicaWait.Milliseconds())
 		_, _ = pipe.Exec(ctx) // each command has its own error
 		if !redis.HasErrorPrefix(submit.Err(), "NOSCRIPT") {

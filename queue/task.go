@@ -61,7 +61,8 @@ type Vote struct {
 }
 
 // Identity is the ID that the task has or will get. Whoever asks the same
-// question on the same occasion finds the same answer.
+// question on the same occasion finds the same answer, so the wording of a
+// built-in kind's title is part of the stored format.
 func (t Task) Identity() string {
 	sum := sha256.Sum256([]byte(encode([]any{t.Stage, t.Action, t.Occasion, t.Key, t.Title, t.Groups})))
 	return hex.EncodeToString(sum[:6])

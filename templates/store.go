@@ -93,7 +93,7 @@ func (s *Store) resolve(ctx context.Context, text string) ([]resolved, error) {
 	if err != nil {
 		return nil, refuse(errors.Join(ErrNotFound, ErrInvalid), "%s", err)
 	}
-	reply, err := resolveScript.Run(ctx, s.client, []string{s.keys.names()}, s.keys.index(""), ref.String(), maxImports+1).StringSlice()
+	reply, err := resolveScript.Run(ctx, s.client, []string{s.keys.names(), s.keys.index("")}, ref.String(), maxImports+1).StringSlice()
 	if err != nil {
 		return nil, fmt.Errorf("resolve template %s: %w", ref, err)
 	}

@@ -124,6 +124,8 @@ func outage(err error) *Problem {
 		return problem(statusCallerLeft, "the call was cancelled")
 	case overHTTP, errors.Is(err, admit.ErrUnavailable):
 		return unavailable("Nomad, Consul or a module cannot be reached; /readyz says more. Try again shortly")
+	case errors.Is(err, queue.ErrFormat):
+		return unavailable("a newer Usher has upgraded what Redis holds, so this replica must be replaced")
 	case redis.IsOOMError(err):
 		return unavailable("Redis is out of memory; try again later, or ask the operator to raise its maxmemory")
 	case errors.Is(err, queue.ErrUnavailable) || redisAway(err):
@@ -148,8 +150,8 @@ func redisAway(err error) bool {
 		}
 	}
 	for _, prefix := range []string{
-		"LOADING", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "NOREPLICAS", "MISCONF", "BUSY ", "UNBLOCKED",
-		"NOAUTH", "WRONGPASS", "max number of clients",
+		"LOADING", "READONLY", "MASTERDOWN", "CLUSTERDOWN", "TRYAGAIN", "MOVED ", "ASK ", "NOREPLICAS",
+		"MISCONF", "BUSY ", "UNBLOCKED", "NOAUTH", "WRONGPASS", "max number of clients",
 	} {
 		if redis.HasErrorPrefix(err, prefix) {
 			return true

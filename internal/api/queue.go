@@ -124,14 +124,15 @@ func (s *Server) cancelMatching(ctx context.Context, in *cancelInput) (*reply[Ca
 	for i := range page.Items {
 		id := page.Items[i].ID
 		if !in.DryRun {
-			_, err = s.Queue.Release(ctx, id, queue.ReleaseOptions{Reason: releasedBy(ctx), Force: body.Force})
+			_, err = s.Queue.Release(ctx, id, queue.ReleaseOptions{Reason: releasedBy(ctx), Force: body.Force, IfState: filter.State})
 		}
 		switch {
 		case err == nil:
 			out.Cancelled = append(out.Cancelled, id)
 		case errors.Is(err, queue.ErrConflict):
 			out.Kept = append(out.Kept, id)
-		case !errors.Is(err, queue.ErrNotFound):
+		case errors.Is(err, queue.ErrNotFound), errors.Is(err, queue.ErrStale): // it has moved on since it was listed
+		default:
 			return nil, err
 		}
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"io"
+
+	"github.com/usherq/usher/internal/redisconn"
 )
 
 // Restore puts a file's keys into Redis, and returns its header and how many
@@ -20,7 +22,7 @@ func Restore(ctx context.Context, options Options, file io.ReadSeeker, replace b
 	if _, err := file.Seek(0, io.SeekStart); err != nil {
 		return header, 0, err
 	}
-	server, err := options.primary(ctx)
+	server, err := redisconn.Primary(ctx, options.Redis, options.Prefix)
 	if err != nil {
 		return header, 0, err
 	}

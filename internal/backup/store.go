@@ -23,14 +23,6 @@ type Options struct {
 	Format int
 }
 
-// primary returns the one server that has the keys.
-func (o Options) primary(ctx context.Context) (redis.UniversalClient, error) {
-	if cluster, ok := o.Redis.(*redis.ClusterClient); ok {
-		return cluster.MasterForKey(ctx, o.Prefix)
-	}
-	return o.Redis, nil
-}
-
 // scan passes the keys to do in batches, each key once.
 func (o Options) scan(ctx context.Context, server redis.UniversalClient, do func(keys []string) error) error {
 	seen := map[string]bool{}
@@ -82,4 +74,9 @@ func (p *pause) end(ctx context.Context) {
 	if p.server != nil {
 		p.server.Do(context.WithoutCancel(ctx), "CLIENT", "UNPAUSE") // if this fails, the pause lapses
 	}
+}
+
+// processOf names the process that answers. It is empty if INFO is not allowed.
+func processOf(ctx context.Context, server redis.UniversalClient) string {
+	return server.InfoMap(ctx, "server").Item("Server", "run_id")
 }

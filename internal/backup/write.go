@@ -13,15 +13,18 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/redisconn"
 )
 
 // Write copies every key to a file, and returns how many there were. With
 // paused, Redis takes no writes meanwhile; without, no replica may be running.
 func Write(ctx context.Context, options Options, file io.Writer, paused bool) (int, error) {
-	server, err := options.primary(ctx)
+	server, err := redisconn.Primary(ctx, options.Redis, options.Prefix)
 	if err != nil {
 		return 0, err
 	}
+	began := processOf(ctx, server)
 	buffered := bufio.NewWriter(file)
 	w := &writer{Options: options, server: server, lines: json.NewEncoder(buffered)}
 	if paused {
@@ -34,6 +37,9 @@ func Write(ctx context.Context, options Options, file io.Writer, paused bool) (i
 	}
 	if err != nil {
 		return 0, err
+	}
+	if processOf(ctx, server) != began {
+		return 0, errors.New("Redis restarted or failed over during the backup, which may therefore lack keys; try again")
 	}
 	if w.keys == 0 {
 		return 0, fmt.Errorf("Redis has nothing of an installation named %q", options.Installation)

@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/redisconn"
 )
 
 //go:embed rights.lua
@@ -16,7 +18,10 @@ var rightsScript string
 
 // ExamineRedis checks the primary that holds the installation's keys.
 func ExamineRedis(ctx context.Context, options Options) []Finding {
-	primary, err := primaryOf(ctx, options)
+	primary, err := redisconn.Primary(ctx, options.Redis, options.Prefix)
+	if err == nil {
+		err = primary.Ping(ctx).Err()
+	}
 	if err != nil {
 		return []Finding{found(Fail, "redis", "does not answer: %v", err).
 			advise("Start Redis, or correct --redis (USHER_REDIS).")}
@@ -45,22 +50,7 @@ func ExamineRedis(ctx context.Context, options Options) []Finding {
 	}
 }
 
-func primaryOf(ctx context.Context, options Options) (*redis.Client, error) {
-	switch client := options.Redis.(type) {
-	case *redis.Client:
-		return client, client.Ping(ctx).Err()
-	case *redis.ClusterClient:
-		primary, err := client.MasterForKey(ctx, options.Prefix)
-		if err != nil {
-			return nil, err
-		}
-		return primary, primary.Ping(ctx).Err()
-	default:
-		return nil, fmt.Errorf("cannot examine a %T", client)
-	}
-}
-
-func redisRights(ctx context.Context, primary *redis.Client, prefix string) Finding {
+func redisRights(ctx context.Context, primary redis.UniversalClient, prefix string) Finding {
 	const check = "redis rights"
 	advice := fmt.Sprintf("Give the user ~%s* &%[1]s* +@all -@dangerous +info +config|get.", prefix)
 	denied, err := primary.Eval(ctx, rightsScript, []string{prefix + "doctor"}).StringSlice()

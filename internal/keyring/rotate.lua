@@ -5,7 +5,7 @@ local previous, current, upcoming = unpack(redis.call('HMGET', KEYS[1], 'previou
 if not current then
   return 0
 end
--- The client repeats a script whose reply was lost; that must not rotate twice.
+-- A call that is sent again after a lost reply must not rotate twice.
 if upcoming == ARGV[1] then
   return 1
 end

@@ -16,10 +16,7 @@ func (d deadline) DialHook(next redis.DialHook) redis.DialHook { return next }
 
 func (d deadline) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 	return func(ctx context.Context, command redis.Cmder) error {
-		if blocks(command) {
-			return next(ctx, command)
-		}
-		ctx, cancel := context.WithTimeout(ctx, time.Duration(d))
+		ctx, cancel := context.WithTimeout(ctx, d.of(command))
 		defer cancel()
 		return next(ctx, command)
 	}
@@ -27,20 +24,19 @@ func (d deadline) ProcessHook(next redis.ProcessHook) redis.ProcessHook {
 
 func (d deadline) ProcessPipelineHook(next redis.ProcessPipelineHook) redis.ProcessPipelineHook {
 	return func(ctx context.Context, commands []redis.Cmder) error {
-		if slices.ContainsFunc(commands, blocks) {
-			return next(ctx, commands)
-		}
-		ctx, cancel := context.WithTimeout(ctx, time.Duration(d))
+		ctx, cancel := context.WithTimeout(ctx, d.of(commands...))
 		defer cancel()
 		return next(ctx, commands)
 	}
 }
 
-// blocks tells the commands that wait on purpose, and carry a timeout of their own.
-func blocks(command redis.Cmder) bool {
-	switch command.Name() {
-	case "xread", "xreadgroup", "wait", "waitaof", "blpop", "brpop", "blmove", "bzpopmin", "bzpopmax":
-		return true
+// longestBlock is the most that Usher asks XREAD or WAIT to wait. Left to itself,
+// the driver allows them ten seconds more.
+const longestBlock = time.Second
+
+func (d deadline) of(commands ...redis.Cmder) time.Duration {
+	if slices.ContainsFunc(commands, func(c redis.Cmder) bool { return c.Name() == "xread" || c.Name() == "wait" }) {
+		return time.Duration(d) + longestBlock
 	}
-	return false
+	return time.Duration(d)
 }

@@ -52,6 +52,8 @@ func (t *target) client() redis.UniversalClient {
 		// A frozen primary sends no redirect, so only a reload reveals its successor.
 		cluster.ClusterStateReloadInterval = 2 * time.Second
 		cluster.DisableRoutingPolicies = true
+		// This bounds resending too. A redirect fails its call, and reloads the slots.
+		cluster.MaxRedirects = -1
 		return redis.NewClusterClient(cluster)
 	default:
 		return redis.NewClient(options.Simple())

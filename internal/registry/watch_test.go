@@ -104,3 +104,12 @@ func TestMirroringChangesOnlyWhatDiffersUnderItsRoots(t *testing.T) {
 	must(t, store.Mirror(t.Context(), node, roots, []Fact{{Path: "nomad/class/b"}, {Path: "nomad/pool/p"}}))
 	expectChanges(t, w, "removed nomad/class/a", "set nomad/class/b")
 }
+
+func TestMirroringLeavesWhatAnOwnerWroteUnderItsRoots(t *testing.T) {
+	store := newStore(t)
+	mine := Subject{Owner: "team-a", Key: "k"}
+	set(t, store, mine, Fact{Path: "owner/team-a/research"})
+	w := watch(t, store, WatchOptions{View: View{All: true}})
+	must(t, store.Mirror(t.Context(), mine, []string{"owner"}, []Fact{{Path: "owner/team-a"}}))
+	expectChanges(t, w, "set owner/team-a")
+}

@@ -61,7 +61,8 @@ func (s *Store) Remove(ctx context.Context, subject Subject, path string) (int, 
 	return removed, err
 }
 
-// Mirror makes facts the subject's only entries under the given roots. It is
+// Mirror makes facts the subject's only entries under the given roots, but for any
+// that its owner wrote. It is
 // for what Usher copies from elsewhere: it may write under the reserved roots,
 // and it leaves an unchanged entry untouched, so repeating it wakes nobody.
 func (s *Store) Mirror(ctx context.Context, subject Subject, roots []string, facts []Fact) error {

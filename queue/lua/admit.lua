@@ -4,9 +4,7 @@
 if not holds_role('admitter', arg.token) then return not_admitter() end
 local r = request(arg.id)
 if r and arg.environment and r.environment == arg.environment then return 1 end
-if not r or r.state ~= 'waiting' or r.hold or r.pins ~= arg.pins or r.inputs ~= arg.inputs then
-  return refuse('stale', 'the request has changed')
-end
+if not as_read(r) then return refuse('stale', 'the request has changed') end
 local rule = barred(r)
 if rule then return refuse('limit', rule) end
 if not arg.environment then return take_warm(r) and 1 or refuse('stale', 'the pool has no member to give') end

@@ -1,4 +1,4 @@
---use events lanes start stop tasks
+--use when_full events lanes start stop tasks
 -- Stores a worker's progress, with its events and any change of state.
 -- arg: environment, token, version, commit, and the fields of a Progress.
 -- ARGV[2..5]: the record, the status, the outputs, the sensitive outputs.
@@ -20,10 +20,7 @@ save(e, { commit = arg.commit, record = ARGV[2], status = ARGV[3], outputs = ARG
   idle = arg.idle, warn = arg.warn, max = arg.max, complete = arg.complete and '1' or false,
   needs = arg.needs, finished = arg.finished })
 for _, job in ipairs(arg.jobs or {}) do call('HSET', key.jobs, job, e.id) end
-for _, job in ipairs(arg.retired or {}) do
-  call('HDEL', key.jobs, job)
-  call('ZADD', key.retired, 'NX', int(now), job)
-end
+for _, job in ipairs(arg.retired or {}) do retire(job) end
 save(e, { jobs = table.concat(arg.jobs or {}, ' ') })
 if arg.read then call('LTRIM', key.inbox(e.id), arg.read, -1) end
 if call(arg.building and 'SADD' or 'SREM', key.building, e.id) == 1 or arg.needs then wake('list') end

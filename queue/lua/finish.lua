@@ -1,4 +1,4 @@
---use events lanes start stop
+--use when_full events lanes start stop
 -- Forgets an environment that its worker has removed, and takes its request to
 -- the outcome that it was heading for.
 -- arg: environment, token.
@@ -8,10 +8,7 @@ if not holds_lease(e, arg.token) then return lease_lost() end
 local r = request(e.request)
 if (r and r.state ~= 'stopping') or (not r and not e.stop) then return refuse('stale', 'the environment is in use') end
 
-for job in string.gmatch(e.jobs or '', '%S+') do
-  call('HDEL', key.jobs, job)
-  call('ZADD', key.retired, 'NX', int(now), job)
-end
+for job in string.gmatch(e.jobs or '', '%S+') do retire(job) end
 local status = call('HGET', e.key, 'status')
 call('DEL', e.key, key.inbox(e.id))
 call('SREM', key.environments, e.id)

@@ -1,3 +1,4 @@
+--use when_full
 -- Renews a replica's leases on environments and takes those that nobody holds.
 -- arg: held (environment to token), ttl, token (for new leases), limit.
 -- Returns {each environment still held and its news counter, those newly taken}.

@@ -1,3 +1,4 @@
+--use when_full
 -- Takes or renews a role's lease; with no ttl, gives it up.
 -- arg: role, token, ttl, renew. Returns 1 if the token holds the role.
 local holder = call('GET', key.role(arg.role))

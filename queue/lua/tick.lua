@@ -1,10 +1,10 @@
---use events lanes start stop
+--use when_full events lanes start stop
 -- Advances the outage clock and fires the timers that are due.
--- arg: outage, limit, format. Returns {how many fired, the tasks that timed out}.
+-- arg: outage, limit. Returns {how many fired, the tasks that timed out}.
 local gap = now - (tonumber(call('HGET', key.meta, 'tick')) or now)
 if gap > 0 and (arg.outage or gap > longest_tick) then call('HINCRBY', key.meta, 'lost', int(gap)) end
 call('HSET', key.meta, 'tick', int(now))
-call('HSETNX', key.meta, 'format', arg.format)
+call('HSETNX', key.meta, 'format', format)
 
 local fire = {}
 

@@ -3,9 +3,7 @@
 -- arg: token, id, pins, inputs, reason, and failure (JSON) or tasks.
 if not holds_role('admitter', arg.token) then return not_admitter() end
 local r = request(arg.id)
-if not r or r.state ~= 'waiting' or r.hold or r.pins ~= arg.pins or r.inputs ~= arg.inputs then
-  return refuse('stale', 'the request has changed')
-end
+if not as_read(r) then return refuse('stale', 'the request has changed') end
 if arg.failure then
   stop(r, 'failed', arg.reason, arg.failure)
   return 1

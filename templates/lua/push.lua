@@ -5,7 +5,7 @@
 -- Returns {"ok", entry} or {"conflict", the highest revision}.
 local head = tonumber(redis.call('HGET', index, 'head') or 0)
 
--- The client repeats a call whose answer was lost.
+-- A call that is sent again after a lost reply must not add two revisions.
 local done = log .. ':' .. ARGV[6]
 local earlier = redis.call('GET', done)
 if earlier then

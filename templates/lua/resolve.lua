@@ -1,17 +1,17 @@
 -- Resolves a reference and, depth first, the imports of what it names, so that
 -- all the tags are read at one instant.
 --
--- KEYS  1 the set of names, which only routes the call
--- ARGV  1 the prefix of each template's index, 2 "name:revision-or-tag",
---       3 the most references to follow
+-- KEYS  1 the set of names, 2 the prefix of each template's index. That is no key,
+--       so a Cluster refuses the call while it moves the slot
+-- ARGV  1 "name:revision-or-tag", 2 the most references to follow
 -- Returns five values for each reference: the reference, its revision (0 if
 -- there is none), the digest of its files, 1 if it is retracted, and why.
-local found, seen, left = {}, {}, tonumber(ARGV[3])
+local found, seen, left = {}, {}, tonumber(ARGV[2])
 
 local function resolve(ref)
   left = left - 1
   local name, version = string.match(ref, '^([^:]*):(.*)$')
-  local index = ARGV[1] .. name
+  local index = KEYS[2] .. name
   if not string.match(version, '^%d') then
     version = redis.call('HGET', index, 'tag:' .. version) or '0'
   end
@@ -28,5 +28,5 @@ local function resolve(ref)
   end
 end
 
-resolve(ARGV[2])
+resolve(ARGV[1])
 return found

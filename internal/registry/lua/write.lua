@@ -3,8 +3,8 @@
 --
 -- ARGV: subject, mode, quota, number of prefixes, the prefixes, and for each
 --       entry its path, time to live in milliseconds, rank and value.
--- mode: "write" renews an entry that is unchanged; "mirror" leaves it alone and
---       charges no quota.
+-- mode: "write" renews an entry that is unchanged; "mirror" leaves it alone,
+--       charges no quota, and removes nothing that an owner wrote.
 -- Returns {now, entries removed, latest change}, or {} if over the quota.
 local subject, mirror, quota = ARGV[1], ARGV[2] == 'mirror', tonumber(ARGV[3])
 local first = 5 + tonumber(ARGV[4])
@@ -26,7 +26,7 @@ local removed = 0
 for i = 5, first - 1 do
   for _, path in ipairs(paths_under(subject, ARGV[i])) do
     local record = not wanted[path] and live(subject, path)
-    if record then
+    if record and not (mirror and fields(record).charged) then
       erase(subject, path, record)
       announce('removed', subject .. ' ' .. path, record)
       removed = removed + 1

@@ -10,6 +10,12 @@ local function int(n) return string.format('%.0f', n) end
 
 local function refuse(code, message) return redis.error_reply('USHER ' .. code .. ' ' .. message) end
 
+-- No script touches what a newer release has stored.
+local stored_format = tonumber(call('HGET', key.meta, 'format')) or 0
+if stored_format > format then
+  return refuse('format', 'Redis holds format ' .. stored_format .. ', written by a newer Usher; this one reads up to format ' .. format)
+end
+
 -- A gap this long between ticks means that Redis or every replica was away.
 local longest_tick = 2000
 

@@ -124,7 +124,7 @@ local function hold_until(r, hold, at)
   call('ZADD', key.timers, int(at), 'ready:' .. r.id)
 end
 
--- start_waiting begins a spell on the list, after any delay. Time spent held
+-- start_waiting begins a spell on the list, after any delay, which
 -- does not count towards max_wait.
 local function start_waiting(r, score, fields)
   local delay = r.hold and math.max((tonumber(call('ZSCORE', key.timers, 'ready:' .. r.id)) or now) - now, 0) or 0
@@ -140,3 +140,6 @@ local function stop_waiting(r)
   call('ZREM', key.timers, 'ready:' .. r.id)
   call('ZREM', key.deadlines, 'wait:' .. r.id)
 end
+
+-- as_read says that a request still heads its lane as the admitter saw it.
+local function as_read(r) return r and r.state == 'waiting' and not r.hold and r.pins == arg.pins and r.inputs == arg.inputs end

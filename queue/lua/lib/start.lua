@@ -56,7 +56,7 @@ local function bind(r, e)
   count('template_live', r.template, 1)
   save(r, { environment = e.id, epoch = (r.epoch or 0) + 1, admitted = now, reason = false, status = false })
   save(e, { request = r.id, pool = false })
-  move(r, 'starting', { waited_ms = math.max(service_time() - r.since, 0) })
+  move(r, 'starting', { waited_ms = math.max(service_time() - r.since, 1) }) -- none would read as a resume
 end
 
 local function too_many_starting()

@@ -67,3 +67,8 @@ local function stop(r, outcome, reason, failure)
   overrule(r.environment)
   wake('list')
 end
+
+local function retire(job)
+  call('HDEL', key.jobs, job)
+  call('ZADD', key.retired, 'NX', int(now), job)
+end

@@ -1,0 +1,2 @@
+-- Passes the check of the format with which every script begins.
+return 1
