@@ -12,7 +12,8 @@ namespace "default" {
 }
 
 # Admission counts the room that other jobs take only in namespaces that it can
-# read. If other namespaces share these nodes, add:
+# read, and from Nomad 1.9.6 events come from more than one namespace only if it
+# can read them all. If templates use several, or others share these nodes, add:
 #
 #   namespace "*" { capabilities = ["list-jobs", "read-job"] }
 

@@ -90,7 +90,8 @@ func allocationOf(serviceID string) (string, bool) {
 func (w *Watcher) loseConsul(err error) {
 	var due []func()
 	w.mu.Lock()
-	if w.stale == nil {
+	// A cluster may have no Consul, so silence from the start is no news. A refusal is.
+	if _, refused := errors.AsType[consul.StatusError](err); w.stale == nil || refused && errors.Is(w.stale, errNotSynced) {
 		w.log.Warn("Consul is away", "error", err)
 		for _, watched := range w.subjects {
 			due = watched.appendWakers(due)

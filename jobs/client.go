@@ -15,6 +15,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
@@ -51,6 +52,7 @@ type Client struct {
 	renders  *lru.Cache[[sha256.Size]byte, []byte]
 	origins  *lru.Cache[string, origin]
 	logReads chan struct{}
+	narrowed sync.Once
 }
 
 // New returns a client. It does not call Nomad; Run does.
@@ -97,6 +99,13 @@ func (c *Client) Ping(ctx context.Context) error {
 		return fmt.Errorf("reach Nomad: %w", err)
 	}
 	return nil
+}
+
+func (c *Client) namespaceOf(job *api.Job) string {
+	if namespace := deref(job.Namespace); namespace != "" {
+		return namespace
+	}
+	return c.namespace
 }
 
 func (c *Client) query(ctx context.Context, namespace string) *api.QueryOptions {

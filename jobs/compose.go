@@ -7,28 +7,7 @@ import (
 	"slices"
 
 	"github.com/hashicorp/nomad/api"
-
-	"github.com/usherq/usher/failure"
 )
-
-const defaultPriority = 50
-
-// Supported refuses the kinds of job that cannot belong to one request.
-func Supported(job *api.Job) error {
-	switch kind := deref(job.Type); {
-	case kind == api.JobTypeSystem || kind == api.JobTypeSysbatch:
-		return failure.New(failure.InvalidJob, `a %s job runs on every node, not once for a request; use type = "service" or "batch"`, kind)
-	case job.Periodic != nil:
-		return failure.New(failure.InvalidJob, "a periodic job starts on its own schedule; remove the periodic block and submit a request for each run")
-	case job.ParameterizedJob != nil:
-		return failure.New(failure.InvalidJob, "a parameterized job waits to be dispatched; remove the parameterized block and use variables")
-	case job.Multiregion != nil:
-		return failure.New(failure.InvalidJob, "Usher serves one region; remove the multiregion block")
-	case len(job.TaskGroups) == 0:
-		return failure.New(failure.InvalidJob, "the job has no group")
-	}
-	return nil
-}
 
 // Split takes a job apart so that its groups can share a Nomad job with
 // others. Whatever the groups inherit moves down into them; the frame is the
@@ -124,7 +103,7 @@ func withDefaults(frame *api.Job) api.Job {
 	filled := *frame
 	filled.Region = new(cmp.Or(deref(frame.Region), api.GlobalRegion))
 	filled.Type = new(cmp.Or(deref(frame.Type), api.JobTypeService))
-	filled.Priority = new(cmp.Or(deref(frame.Priority), defaultPriority))
+	filled.Priority = new(cmp.Or(deref(frame.Priority), api.JobDefaultPriority))
 	filled.AllAtOnce = new(deref(frame.AllAtOnce))
 	for _, name := range []**string{&filled.Namespace, &filled.NodePool, &filled.ConsulNamespace, &filled.VaultNamespace} {
 		*name = new(deref(*name))

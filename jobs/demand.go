@@ -61,17 +61,19 @@ func Demands(job *api.Job) []Demand {
 	return demands
 }
 
+// Count is how many allocations Nomad gives a group.
+func Count(group *api.TaskGroup) int {
+	return givenOr(group.Count, int(givenOr(deref(group.Scaling).Min, 1)))
+}
+
 func demandOf(job *api.Job, group *api.TaskGroup) Demand {
 	d := Demand{
-		Group:       givenOr(group.Name, ""),
-		Count:       givenOr(group.Count, 1),
-		Batch:       givenOr(job.Type, "") == api.JobTypeBatch,
+		Group:       deref(group.Name),
+		Count:       Count(group),
+		Batch:       IsBatch(job),
 		DiskMB:      assumedDiskMB,
 		Datacenters: slices.Clone(job.Datacenters),
-		NodePool:    givenOr(job.NodePool, ""),
-	}
-	if group.Count == nil && group.Scaling != nil && group.Scaling.Min != nil {
-		d.Count = int(*group.Scaling.Min)
+		NodePool:    deref(job.NodePool),
 	}
 	if group.EphemeralDisk != nil {
 		d.DiskMB = givenOr(group.EphemeralDisk.SizeMB, assumedDiskMB)
@@ -163,10 +165,10 @@ func (s *taskShare) add(r *api.Resources, cpu, memoryMB int) {
 	if r == nil {
 		r = &api.Resources{}
 	}
-	if givenOr(r.Cores, 0) == 0 {
-		s.cpu += cmp.Or(givenOr(r.CPU, 0), cpu)
+	if deref(r.Cores) == 0 {
+		s.cpu += cmp.Or(deref(r.CPU), cpu)
 	}
-	s.memoryMB += cmp.Or(givenOr(r.MemoryMB, 0), memoryMB)
+	s.memoryMB += cmp.Or(deref(r.MemoryMB), memoryMB)
 }
 
 // taskShares counts a group's tasks as Nomad's scheduler does: those that run
@@ -200,7 +202,7 @@ func (d *Demand) addAmounts(group *api.TaskGroup) {
 		}
 		shares.of(task.Lifecycle).add(task.Resources, assumedCPU, assumedMemoryMB)
 		if task.Resources != nil {
-			d.Cores += givenOr(task.Resources.Cores, 0)
+			d.Cores += deref(task.Resources.Cores)
 		}
 	}
 	for _, service := range group.Services {
@@ -223,11 +225,4 @@ func connectProxy(service *api.Service) (*api.Resources, bool) {
 		return nil, proxied
 	}
 	return connect.SidecarTask.Resources, proxied
-}
-
-func givenOr[T any](given *T, otherwise T) T {
-	if given == nil {
-		return otherwise
-	}
-	return *given
 }

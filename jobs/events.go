@@ -76,8 +76,10 @@ func (at *cursor) noteRegistration(v *view, eval *api.Evaluation) {
 	if eval.CreateIndex != eval.ModifyIndex || (!stopped && eval.TriggeredBy != "job-register") {
 		return
 	}
-	if stopped {
-		at.stopped[jobKey{eval.Namespace, eval.JobID}] = time.Now()
+	if job := (jobKey{eval.Namespace, eval.JobID}); stopped {
+		at.stopped[job] = time.Now()
+	} else {
+		delete(at.stopped, job)
 	}
 	if eval.CreateIndex <= at.jobs {
 		return
@@ -92,6 +94,10 @@ func (at *cursor) noteRegistration(v *view, eval *api.Evaluation) {
 func (c *Client) findExits(ctx context.Context, at *cursor) error {
 	for _, job := range at.overdue(c.view) {
 		allocs, err := c.Allocations(ctx, job.namespace, job.id)
+		if permissionDenied(err) { // before 1.9.6 the stream names jobs that the token may not read
+			delete(at.stopped, job)
+			continue
+		}
 		if err != nil {
 			return err
 		}

@@ -153,7 +153,7 @@ func (c Constraint) holds(node *api.Node) bool {
 	case api.ConstraintAttributeIsNotSet:
 		return !hasLeft
 	case "!=", "not":
-		return hasLeft != hasRight || left != right
+		return left != right // Nomad takes what is not set for ""
 	}
 	test, known := constraintOperators[c.Operator]
 	return !known || hasLeft && hasRight && test(left, right)
@@ -234,7 +234,7 @@ func versionHolds(have, want string) bool {
 // semverHolds differs from versionHolds in that a pre-release takes part in
 // the order, which the library's constraints cannot express.
 func semverHolds(have, want string) bool {
-	v, err := version.NewSemver(have)
+	v, err := version.NewVersion(have)
 	return err == nil && (v.Prerelease() != "" || versionHolds(have, want))
 }
 

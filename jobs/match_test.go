@@ -29,6 +29,7 @@ func TestConstraintsFollowNomadsOperators(t *testing.T) {
 		{"${node.unique.id}", "set_contains_any", "n2,n1", true},
 		{"${meta.absent}", "=", "", false},
 		{"${meta.absent}", "!=", "x", true},
+		{"${meta.absent}", "!=", "", false},
 		{"${meta.absent}", "is_set", "", false},
 		{"${meta.absent}", "is_not_set", "", true},
 		{"${attr.cpu.numcores}", ">", "8", true},

@@ -73,37 +73,3 @@ func (c *Client) deregister(ctx context.Context, namespace, id string, purge boo
 	}
 	return nil
 }
-
-// Listed is a job that some installation of Usher registered.
-type Listed struct {
-	ID        string
-	Namespace string
-	Meta      map[string]string
-	Stopped   bool
-}
-
-// List returns the jobs whose IDs begin with Prefix, in every namespace that
-// the token can read.
-func (c *Client) List(ctx context.Context) ([]Listed, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
-	listed, _, err := c.list(ctx)
-	return listed, err
-}
-
-func (c *Client) list(ctx context.Context) ([]Listed, uint64, error) {
-	q := c.query(ctx, api.AllNamespacesNamespace)
-	q.Params = map[string]string{"meta": "true"}
-	q.Filter = `ID matches "^` + Prefix + `"`
-	stubs, meta, err := c.nomad.Jobs().List(q)
-	if err != nil {
-		return nil, 0, fmt.Errorf("list jobs: %w", err)
-	}
-	var listed []Listed
-	for _, stub := range stubs {
-		if strings.HasPrefix(stub.ID, Prefix) {
-			listed = append(listed, Listed{ID: stub.ID, Namespace: stub.Namespace, Meta: stub.Meta, Stopped: stub.Stop})
-		}
-	}
-	return listed, meta.LastIndex, nil
-}

@@ -97,7 +97,11 @@ func (c *Client) subscribe(ctx context.Context, fail context.CancelCauseFunc) (i
 	defer impatience.Stop()
 	stream, err := c.nomad.Raw().Response(streamPath, c.query(ctx, api.AllNamespacesNamespace))
 	if permissionDenied(err) {
-		// The token may be good for one namespace only.
+		// From Nomad 1.9.6, "*" takes the right to read every namespace.
+		c.narrowed.Do(func() {
+			c.log.Warn("Nomad sends events of one namespace only, so jobs in others are noticed late; "+
+				`to use several, give the token read-job on namespace "*"`, "namespace", c.namespace)
+		})
 		stream, err = c.nomad.Raw().Response(streamPath, c.query(ctx, ""))
 	}
 	if permissionDenied(err) {

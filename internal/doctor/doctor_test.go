@@ -3,6 +3,7 @@ package doctor_test
 import (
 	"log/slog"
 	"net"
+	"net/http"
 	"strings"
 	"testing"
 
@@ -112,6 +113,21 @@ func TestANomadTooNewForItsConsulIsExplained(t *testing.T) {
 	t.Parallel()
 	stack := teststack.Start(t, devstack.Options{NewNomad: true, Redis: devstack.RedisOptions{Durable: true}})
 	expect(t, doctor.Examine(t.Context(), stackOptions(t, stack)).Findings, "warn consul services: >= 1.8.0")
+}
+
+func TestAnEventStreamThatDoesNotOpenIsNamed(t *testing.T) {
+	t.Parallel()
+	stack := teststack.Start(t, devstack.Options{Redis: devstack.RedisOptions{Durable: true}})
+	options, proxy := stackOptions(t, stack), teststack.Proxy(t, stack.NomadAddr)
+	options.Nomad.Address = proxy.URL
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == "/v1/event/stream" {
+			http.Error(w, "EventBroker not configured", http.StatusInternalServerError)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+	expect(t, doctor.Examine(t.Context(), options).Findings, "fail nomad events: EventBroker")
 }
 
 func TestMissingRightsAreNamedAndTheAdvisedOnesSuffice(t *testing.T) {

@@ -45,7 +45,7 @@ func examineNomad(ctx context.Context, config *nomad.Config) []Finding {
 	if findings[1].Level == Fail {
 		return findings
 	}
-	return append(findings, exam.nodes()...)
+	return slices.Concat(findings, []Finding{exam.events()}, exam.nodes())
 }
 
 // rights tries what Usher does, on a job that does not exist. Reading the
@@ -73,7 +73,7 @@ func (e nomadExam) rights() Finding {
 	switch {
 	case len(missing) > 0:
 		return found(Fail, check, "in namespace %q the token lacks %s", e.namespace, strings.Join(missing, ", ")).
-			advise(`Set NOMAD_TOKEN to a token with namespace "` + e.namespace + `" { policy = "write" } and node { policy = "read" }.`)
+			advise("Set NOMAD_TOKEN to a token with the policy in deploy/nomad-policy.hcl.")
 	case e.namespaceMissing():
 		return found(Fail, check, "there is no namespace %q", e.namespace).advise("Create it, or correct NOMAD_NAMESPACE.")
 	}
@@ -90,6 +90,17 @@ func (e nomadExam) readFiles() error {
 	}
 	_, _, err := e.client.AllocFS().List(&nomad.Allocation{ID: allocations[0].ID}, "alloc/logs", e.query)
 	return err
+}
+
+func (e nomadExam) events() Finding {
+	const check = "nomad events"
+	stream, err := e.client.Raw().Response("/v1/event/stream?topic=Allocation&topic=Node", e.query)
+	if err != nil {
+		return found(Fail, check, "the event stream does not open: %v", err).
+			advise("Leave enable_event_broker on in Nomad's servers, and let any proxy pass streams unbuffered.")
+	}
+	_ = stream.Close()
+	return found(OK, check, "the event stream opens")
 }
 
 func (e nomadExam) namespaceMissing() bool {

@@ -30,17 +30,6 @@ type group struct {
 	unplaced *failure.Failure
 }
 
-func (g group) count() int {
-	switch {
-	case g.spec.Count != nil:
-		return *g.spec.Count
-	case g.spec.Scaling != nil && g.spec.Scaling.Min != nil:
-		return int(*g.spec.Scaling.Min)
-	default:
-		return 1
-	}
-}
-
 func (g group) failure() (*failure.Failure, *instance) {
 	for _, in := range slices.Concat(g.losses, g.instances) {
 		if in.failure != nil {
@@ -63,7 +52,7 @@ func (r *Runner) survey(ctx context.Context, l *Ledger, stage string, snapshot j
 				return nil, err
 			}
 		}
-		if len(g.instances) < g.count() {
+		if len(g.instances) < jobs.Count(g.spec) {
 			g.unplaced = placementFailure(job, entry, *spec.Name, snapshot.Evaluation, allocs)
 		} else if !slices.ContainsFunc(g.instances, func(in *instance) bool { return in.state == stages.StagePlaced }) {
 			g.losses = nil // The group is whole again, under whatever names.

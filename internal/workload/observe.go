@@ -114,7 +114,7 @@ func (r *Runner) conclude(ctx context.Context, job *Job, stage string, groups []
 }
 
 func (o *Observation) add(g group) {
-	serving := g.count() == 0 || g.earlierRunning
+	serving := jobs.Count(g.spec) == 0 || g.earlierRunning
 	for _, in := range g.instances {
 		o.lower(in.state, in.reason)
 		if in.pulling {
@@ -135,7 +135,7 @@ func (o *Observation) add(g group) {
 	case g.earlier > 0 && len(g.instances) > 0:
 		// Not "submitted": a rolling update would outlast the deadline for placing.
 		o.lower(stages.StageRunning, fmt.Sprintf("updating group %q: %d of the earlier version still run", *g.spec.Name, g.earlier))
-	case len(g.instances) < g.count():
+	case len(g.instances) < jobs.Count(g.spec):
 		o.lower(stages.StageSubmitted, fmt.Sprintf("waiting for Nomad to place group %q", *g.spec.Name))
 	case g.unsettled:
 		o.lower(stages.StageRunning, fmt.Sprintf("updating group %q in place", *g.spec.Name))

@@ -10,6 +10,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/health"
+	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
 
@@ -61,7 +62,7 @@ func serviceOf(job *Job, g group, chosen []*instance, label string) map[string]a
 	first := chosen[0].address(label)
 	service := endpoint(first)
 	service["name"] = cmp.Or(first.Name, declaredName(job, g.spec, label))
-	if g.count() > 1 {
+	if jobs.Count(g.spec) > 1 {
 		instances := make([]any, len(chosen))
 		for i, in := range chosen {
 			instances[i] = endpoint(in.address(label))
@@ -104,11 +105,12 @@ func declaredName(job *Job, spec *api.TaskGroup, label string) string {
 			if service == nil || service.PortLabel != label {
 				continue
 			}
-			base := strings.TrimSuffix(job.ID+"-"+*spec.Name+"-"+task.Name, "-")
+			// To Nomad, a group's own service belongs to a task named "group".
+			group, owner := job.ID+"-"+*spec.Name, cmp.Or(task.Name, "group")
 			return strings.NewReplacer(
-				"${BASE}", base, "${JOB}", job.ID, "${NOMAD_JOB_NAME}", job.ID, "${NOMAD_JOB_ID}", job.ID,
-				"${TASKGROUP}", *spec.Name, "${NOMAD_GROUP_NAME}", *spec.Name, "${TASK}", task.Name, "${NOMAD_TASK_NAME}", task.Name,
-			).Replace(cmp.Or(service.Name, base))
+				"${BASE}", group+"-"+owner, "${JOB}", job.ID, "${NOMAD_JOB_NAME}", job.ID, "${NOMAD_JOB_ID}", job.ID,
+				"${TASKGROUP}", *spec.Name, "${NOMAD_GROUP_NAME}", *spec.Name, "${TASK}", owner, "${NOMAD_TASK_NAME}", task.Name,
+			).Replace(cmp.Or(service.Name, strings.TrimSuffix(group+"-"+task.Name, "-")))
 		}
 	}
 	return ""
