@@ -197,7 +197,7 @@ func (u *installation) poster(b *testing.B, name, wantState string, owners int) 
 func (d backDoor) awaitWarm(b *testing.B, n int) {
 	b.Helper()
 	teststack.Eventually(b, "the pool is full", func() bool {
-		snapshot, err := d.Snapshot(b.Context(), queue.Window{})
+		snapshot, err := d.Snapshot(b.Context(), queue.Range{})
 		return err == nil && snapshot.Warm >= n
 	})
 }

@@ -24,7 +24,7 @@ func OfAllocation(a Allocation) (f *Failure, task string) {
 	// Nomad kills the siblings of a task that failed, so that one is the cause.
 	for _, gaveUp := range []bool{true, false} {
 		for _, t := range a.Tasks {
-			if f := OfTask(t); f != nil && t.Failed == gaveUp {
+			if f := ofTask(t); f != nil && t.Failed == gaveUp {
 				return f, t.Name
 			}
 		}

@@ -63,9 +63,9 @@ type TaskEvent struct {
 	Image string
 }
 
-// OfTask says what is wrong with a task now, if anything. It does not wait for
+// ofTask says what is wrong with a task now, if anything. It does not wait for
 // Nomad to run out of restarts, which by default takes over half a minute.
-func OfTask(t Task) *Failure {
+func ofTask(t Task) *Failure {
 	if t.Running && !t.Failed {
 		return nil
 	}

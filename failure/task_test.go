@@ -79,7 +79,7 @@ func TestATasksEventsGiveTheVerdict(t *testing.T) {
 		"batch exit":                     {batch(failed(history(started, exited, noRestarts))), Permanent, BatchFailed, "Exit Code: 3"},
 		"failed without a word":          {failed(history()), Permanent, DriverError, "no reason"},
 	} {
-		t.Run(name, func(t *testing.T) { expect(t, OfTask(c.task), c.class, c.reason, c.detail) })
+		t.Run(name, func(t *testing.T) { expect(t, ofTask(c.task), c.class, c.reason, c.detail) })
 	}
 }
 

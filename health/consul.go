@@ -93,7 +93,7 @@ func (w *Watcher) loseConsul(err error) {
 	// A cluster may have no Consul, so silence from the start is no news. A refusal is.
 	if _, refused := errors.AsType[consul.StatusError](err); w.stale == nil || refused && errors.Is(w.stale, errNotSynced) {
 		w.log.Warn("Consul is away", "error", err)
-		for _, watched := range w.subjects {
+		for _, watched := range w.watches {
 			due = watched.appendWakers(due)
 		}
 	}
@@ -110,7 +110,7 @@ func (w *Watcher) takeChecks(checks map[string][]check) {
 		w.log.Info("Consul is back")
 		w.back = time.Now()
 	}
-	for _, watched := range w.subjects {
+	for _, watched := range w.watches {
 		changed := returned
 		for id := range watched.allocs {
 			changed = changed || !slices.Equal(w.checks[id], checks[id])

@@ -40,7 +40,7 @@ func (w *Watcher) pollOne(ctx context.Context, s *subject) {
 	var due []func()
 	w.mu.Lock()
 	s.reading = false
-	if watched := w.subjects[s.target.Key]; watched != nil && changed {
+	if watched := w.watches[s.target.Key]; watched != nil && changed {
 		due = watched.appendWakers(nil)
 	}
 	w.mu.Unlock()
@@ -54,7 +54,7 @@ func (w *Watcher) due(now time.Time) []*subject {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var due []*subject
-	for key, watched := range w.subjects {
+	for key, watched := range w.watches {
 		for id, s := range watched.allocs {
 			if idle := now.Sub(s.asked); idle > unaskedFor || len(watched.wakers) == 0 && idle > unwatchedFor {
 				delete(watched.allocs, id)
@@ -63,7 +63,7 @@ func (w *Watcher) due(now time.Time) []*subject {
 			}
 		}
 		if len(watched.wakers) == 0 && len(watched.allocs) == 0 {
-			delete(w.subjects, key)
+			delete(w.watches, key)
 		}
 	}
 	slices.SortFunc(due, func(a, b *subject) int {

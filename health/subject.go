@@ -58,7 +58,7 @@ func (w *Watcher) Check(ctx context.Context, t Target) (Report, error) {
 }
 
 func (w *Watcher) subjectFor(t Target) *subject {
-	watched := w.subjectsOf(t.Key)
+	watched := w.watchOf(t.Key)
 	s := watched.allocs[t.AllocID]
 	if s == nil || !reflect.DeepEqual(s.target.Services, t.Services) {
 		s = &subject{since: time.Now()}

@@ -45,14 +45,14 @@ type Watcher struct {
 	mu sync.Mutex
 	// stale is why checks cannot be trusted, if they cannot, and back is when
 	// Consul last returned from an outage.
-	stale    error
-	back     time.Time
-	checks   map[string][]check // Consul's, by allocation
-	subjects map[string]*subjects
+	stale   error
+	back    time.Time
+	checks  map[string][]check // Consul's, by allocation
+	watches map[string]*watch
 }
 
-// subjects is who watches one key, and the allocations asked about under it.
-type subjects struct {
+// watch is who watches one key, and the allocations asked about under it.
+type watch struct {
 	wakers map[*func()]struct{}
 	allocs map[string]*subject
 }
@@ -72,12 +72,12 @@ func New(opts Options) (*Watcher, error) {
 		return nil, fmt.Errorf("set up the Consul client: %w", err)
 	}
 	return &Watcher{
-		consul:   client,
-		http:     config.HttpClient,
-		nomad:    opts.Nomad,
-		log:      cmp.Or(opts.Logger, slog.Default()),
-		stale:    errNotSynced,
-		subjects: map[string]*subjects{},
+		consul:  client,
+		http:    config.HttpClient,
+		nomad:   opts.Nomad,
+		log:     cmp.Or(opts.Logger, slog.Default()),
+		stale:   errNotSynced,
+		watches: map[string]*watch{},
 	}, nil
 }
 
@@ -109,7 +109,7 @@ func (w *Watcher) Ping(ctx context.Context) error {
 func (w *Watcher) Watch(key string, wake func()) (cancel func()) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	watched := w.subjectsOf(key)
+	watched := w.watchOf(key)
 	watched.wakers[&wake] = struct{}{}
 	return func() {
 		w.mu.Lock()
@@ -122,19 +122,19 @@ func (w *Watcher) Watch(key string, wake func()) (cancel func()) {
 func (w *Watcher) Forget(key, allocID string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if watched := w.subjects[key]; watched != nil {
+	if watched := w.watches[key]; watched != nil {
 		delete(watched.allocs, allocID)
 	}
 }
 
-func (w *Watcher) subjectsOf(key string) *subjects {
-	if w.subjects[key] == nil {
-		w.subjects[key] = &subjects{wakers: map[*func()]struct{}{}, allocs: map[string]*subject{}}
+func (w *Watcher) watchOf(key string) *watch {
+	if w.watches[key] == nil {
+		w.watches[key] = &watch{wakers: map[*func()]struct{}{}, allocs: map[string]*subject{}}
 	}
-	return w.subjects[key]
+	return w.watches[key]
 }
 
-func (s *subjects) appendWakers(due []func()) []func() {
+func (s *watch) appendWakers(due []func()) []func() {
 	for wake := range s.wakers {
 		due = append(due, *wake)
 	}

@@ -94,7 +94,7 @@ func (c *Client) Ping(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	q := c.query(ctx, "")
-	q.Prefix = Prefix + "-" // No job has such an ID, so the answer is cheap.
+	q.Prefix = idPrefix + "-" // No job has such an ID, so the answer is cheap.
 	if _, _, err := c.nomad.Jobs().List(q); err != nil {
 		return fmt.Errorf("reach Nomad: %w", err)
 	}

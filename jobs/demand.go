@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/hashicorp/nomad/api"
 )
@@ -47,6 +48,18 @@ type Demand struct {
 	Constraints []Constraint `json:"constraints,omitempty"`
 	// HostVolumes says, for each volume's source, whether it must be writable.
 	HostVolumes map[string]bool `json:"host_volumes,omitempty"`
+}
+
+// Constraint is a job's condition on the node that runs it.
+type Constraint struct {
+	Attribute string `json:"attribute"`
+	Operator  string `json:"operator"`
+	Value     string `json:"value,omitempty"`
+}
+
+// String gives the constraint as Nomad prints it.
+func (c Constraint) String() string {
+	return strings.TrimSpace(c.Attribute + " " + c.Operator + " " + c.Value)
 }
 
 // Demands returns what the job asks for, one Demand for each group. The job

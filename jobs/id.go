@@ -5,8 +5,8 @@ import (
 	"strings"
 )
 
-// Prefix begins the ID of every job that Usher registers.
-const Prefix = "usher-"
+// idPrefix begins the ID of every job that Usher registers.
+const idPrefix = "usher-"
 
 // The keys of the job-level meta that says whose a job is.
 const (
@@ -17,12 +17,12 @@ const (
 
 // ID names the nth job of an environment.
 func ID(environment string, n int) string {
-	return Prefix + environment + "-" + strconv.Itoa(n)
+	return idPrefix + environment + "-" + strconv.Itoa(n)
 }
 
 // EnvironmentOf returns the environment in a job ID that ID made.
 func EnvironmentOf(jobID string) (string, bool) {
-	rest, ok := strings.CutPrefix(jobID, Prefix)
+	rest, ok := strings.CutPrefix(jobID, idPrefix)
 	dash := strings.LastIndexByte(rest, '-')
 	if !ok || dash < 1 {
 		return "", false

@@ -35,7 +35,7 @@ func (c *Client) List(ctx context.Context) ([]Listed, error) {
 func (c *Client) list(ctx context.Context) ([]Listed, uint64, error) {
 	q := c.query(ctx, api.AllNamespacesNamespace)
 	q.Params = map[string]string{"meta": "true"}
-	q.Filter = `ID matches "^` + Prefix + `"`
+	q.Filter = `ID matches "^` + idPrefix + `"`
 	stubs, meta, err := c.nomad.Jobs().List(q)
 	if err != nil {
 		return nil, 0, fmt.Errorf("list jobs: %w", err)
@@ -71,7 +71,7 @@ func (c *Client) listAll(ctx context.Context) (*listing, error) {
 	})
 	reads.Go(func() (err error) {
 		q := c.query(ctx, api.AllNamespacesNamespace)
-		q.Filter = `JobID matches "^` + Prefix + `" and FailedTGAllocs is not empty`
+		q.Filter = `JobID matches "^` + idPrefix + `" and FailedTGAllocs is not empty`
 		if l.evaluations, _, err = c.nomad.Evaluations().List(q); err != nil {
 			return fmt.Errorf("list evaluations: %w", err)
 		}

@@ -10,7 +10,7 @@ var (
 	releaseScript = newScript("release")
 	retryScript   = newScript("retry")
 	reorderScript = newScript("reorder")
-	renewScript   = newScript("renew")
+	prolongScript = newScript("prolong")
 )
 
 // ReleaseOptions says how a request is released.
@@ -48,7 +48,7 @@ func (q *Queue) SetPriority(ctx context.Context, id string, priority int) (Reque
 
 // Activity says that a request is still in use, which restarts its idle timer.
 func (q *Queue) Activity(ctx context.Context, id string) (Request, error) {
-	return requestReply(q.run(ctx, renewScript, args{"id": id}))
+	return requestReply(q.run(ctx, prolongScript, args{"id": id}))
 }
 
 // Extend makes a request end ttl from now, or from its claim if that is still
@@ -58,5 +58,5 @@ func (q *Queue) Extend(ctx context.Context, id string, ttl, longest time.Duratio
 		return Request{}, refusal(ErrInvalid, "a ttl must be above zero, not %s", ttl)
 	}
 	arg := with(args{"id": id, "ttl": ttl.Milliseconds()}, "max", longest.Milliseconds())
-	return requestReply(q.run(ctx, renewScript, arg))
+	return requestReply(q.run(ctx, prolongScript, arg))
 }

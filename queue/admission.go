@@ -34,7 +34,7 @@ var (
 	turnAwayScript = newScript("turn_away")
 	giveWayScript  = newScript("give_way")
 	stockScript    = newScript("stock")
-	publishScript  = newScript("publish")
+	annotateScript = newScript("annotate")
 )
 
 // about identifies a head as it was read, so that one edited since is left alone.
@@ -102,7 +102,7 @@ func (a *Admission) Annotate(ctx context.Context, notes map[string]Note) error {
 	if len(notes) == 0 {
 		return nil
 	}
-	return a.q.run(ctx, publishScript, args{"token": a.token, "notes": notes}).Err()
+	return a.q.run(ctx, annotateScript, args{"token": a.token, "notes": notes}).Err()
 }
 
 // Estimates says when waiting requests should be admitted.
@@ -126,5 +126,5 @@ func (a *Admission) Estimate(ctx context.Context, estimates Estimates) error {
 		fields[":position"], fields[":at"] = int64(estimates.Position), estimates.Last.UnixMilli()
 		fields[":pace"] = estimates.Pace.Milliseconds()
 	}
-	return a.q.run(ctx, publishScript, args{"token": a.token, "estimates": fields}).Err()
+	return a.q.run(ctx, annotateScript, args{"token": a.token, "estimates": fields}).Err()
 }

@@ -103,7 +103,7 @@ func parseEventID(text string) (eventID, error) {
 	if errMS != nil || errN != nil {
 		return eventID{}, refusal(ErrInvalid, "%q is not the ID of an event", text)
 	}
-	return eventID{int64(ms), int64(n)}, nil //nolint:gosec // both fit in 53 bits
+	return eventID{int64(ms), int64(n)}, nil
 }
 
 func (id eventID) String() string { return fmt.Sprintf("%d-%d", id.ms, id.n) }

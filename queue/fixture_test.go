@@ -110,7 +110,7 @@ func (f *fixture) await(id, state string) Request {
 // heads lists every request that may go, in order.
 func (f *fixture) heads() []Head {
 	f.t.Helper()
-	snapshot, err := f.Snapshot(f.ctx, Window{Shapes: 100, Heads: 100})
+	snapshot, err := f.Snapshot(f.ctx, Range{Shapes: 100, Heads: 100})
 	f.ok(err)
 	var heads []Head
 	for _, shape := range snapshot.Shapes {

@@ -2,30 +2,27 @@ package queue
 
 import "context"
 
-// Place is a waiting request, whether or not it heads a lane.
-type Place struct {
+// Waiter is a waiting request, whether or not it heads a lane.
+type Waiter struct {
 	Head
 	// Asking is set while it is held for tasks.
 	Asking bool
 }
 
 // Front returns the first n requests of the list, at most 500, for a forecast.
-func (q *Queue) Front(ctx context.Context, n int) ([]Place, error) {
+func (q *Queue) Front(ctx context.Context, n int) ([]Waiter, error) {
 	reply, err := q.run(ctx, listScript, args{"state": Waiting, "limit": pageSize(n)}).Slice()
 	if err != nil {
 		return nil, err
 	}
-	var places []Place
+	var waiters []Waiter
 	for _, view := range asList(reply[3]) {
 		r := asRecord(view)
-		request, err := readRequest(r)
+		head, err := readHead(r)
 		if err != nil {
 			return nil, err
 		}
-		places = append(places, Place{Asking: r.text("hold") == "approval", Head: Head{
-			Request: request, Order: Order{r.int64("score"), r.int64("arrival")},
-			Since: r.time("since"), Approved: r.has("approved"),
-		}})
+		waiters = append(waiters, Waiter{Head: head, Asking: r.text("hold") == "approval"})
 	}
-	return places, nil
+	return waiters, nil
 }

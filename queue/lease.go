@@ -46,11 +46,11 @@ type keeper struct {
 	held map[string]*Lease
 }
 
-// Work runs advance, in a goroutine of its own, for each environment that this
+// RunWorkers runs advance, in a goroutine of its own, for each environment that this
 // replica can lease, until ctx ends; it then hands them over at once. The
 // context given to advance ends when the lease may have run out. If advance
 // returns early, the lease runs out and any replica starts again.
-func (q *Queue) Work(ctx context.Context, advance func(context.Context, *Lease)) {
+func (q *Queue) RunWorkers(ctx context.Context, advance func(context.Context, *Lease)) {
 	k := &keeper{q: q, advance: advance, held: map[string]*Lease{}}
 	work, cancel := q.hints.listen("work")
 	defer cancel()

@@ -19,7 +19,7 @@ func (f *fixture) replica(lease time.Duration) *Queue {
 func (f *fixture) work(q *Queue) (taken <-chan *Lease, stop func()) {
 	leases := make(chan *Lease, 100)
 	return leases, f.background(func(ctx context.Context) {
-		q.Work(ctx, func(ctx context.Context, lease *Lease) {
+		q.RunWorkers(ctx, func(ctx context.Context, lease *Lease) {
 			leases <- lease
 			<-ctx.Done()
 		})

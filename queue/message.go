@@ -2,19 +2,11 @@ package queue
 
 import (
 	"context"
-	"crypto/hmac"
-	"crypto/sha256"
-	"encoding/hex"
 	"encoding/json"
-	"strings"
 )
 
-const (
-	// TokenPrefix begins every token that Work.Token makes.
-	TokenPrefix = "usher-stage."
-	// longestMetadata keeps large data out of Redis.
-	longestMetadata = 4096
-)
+// longestMetadata keeps large data out of Redis.
+const longestMetadata = 4096
 
 // Message is news for an environment's stages, which its worker delivers.
 type Message struct {
@@ -35,14 +27,6 @@ type Flag struct {
 	// Round must be the environment's current one.
 	Round    int
 	Metadata json.RawMessage
-}
-
-// Bearer is the stage that a token speaks for.
-type Bearer struct {
-	Environment, Stage string
-	// Request is empty while the environment is in a pool.
-	Request string
-	Round   int
 }
 
 var (
@@ -83,30 +67,4 @@ func (q *Queue) AdvanceRound(ctx context.Context, environment string, from int) 
 		return 0, err
 	}
 	return int(asInt(reply[0])), nil
-}
-
-// Token returns a token that speaks for one stage until the environment is gone.
-func (w Work) Token(stage string) string { return stageToken(w.id, w.secret, stage) }
-
-func stageToken(environment, secret, stage string) string {
-	mac := hmac.New(sha256.New, []byte(secret))
-	mac.Write([]byte(stage))
-	return TokenPrefix + environment + "." + stage + "." + hex.EncodeToString(mac.Sum(nil)[:16])
-}
-
-// Authenticate says whom a token from Work.Token speaks for, or fails with ErrNotFound.
-func (q *Queue) Authenticate(ctx context.Context, token string) (Bearer, error) {
-	invalid := refusal(ErrNotFound, "the token is not one of a live environment")
-	parts := strings.Split(strings.TrimPrefix(token, TokenPrefix), ".")
-	if len(parts) != 3 {
-		return Bearer{}, invalid
-	}
-	reply, err := q.run(ctx, roundScript, args{"environment": parts[0]}).Slice()
-	if err != nil {
-		return Bearer{}, err
-	}
-	if !hmac.Equal([]byte(token), []byte(stageToken(parts[0], asText(reply[1]), parts[1]))) {
-		return Bearer{}, invalid
-	}
-	return Bearer{Environment: parts[0], Stage: parts[1], Request: asText(reply[2]), Round: int(asInt(reply[0]))}, nil
 }

@@ -2,6 +2,8 @@ package queue
 
 import (
 	"context"
+	"crypto/sha1"
+	"encoding/hex"
 	"encoding/json"
 	"time"
 
@@ -72,10 +74,10 @@ type Request struct {
 	// Changes counts the changes that were asked for.
 	Changes int
 
-	TTL, MaxWait                                 time.Duration
-	NotBefore, Created, Admitted, ClaimedAt, End time.Time
-	// Expires is when the lease ends, and IdleEnds when it does without activity.
-	Expires, IdleEnds time.Time
+	TTL, MaxWait                                         time.Duration
+	NotBefore, CreatedAt, AdmittedAt, ClaimedAt, EndedAt time.Time
+	// ExpiresAt is when the lease ends, and IdleAt when it does without activity.
+	ExpiresAt, IdleAt time.Time
 	// LastEvent is the ID of the request's newest event.
 	LastEvent string
 }
@@ -122,6 +124,12 @@ func (r Request) Newest() Spec {
 	return r.Spec
 }
 
+// Pool names the pool that can serve the spec, as pool_of in lua/lib/start.lua does.
+func (s Spec) Pool() string {
+	sum := sha1.Sum([]byte(s.Pins + "\n" + s.Inputs))
+	return hex.EncodeToString(sum[:8])
+}
+
 // RawInputs returns Inputs as JSON.
 func (s Spec) RawInputs() json.RawMessage { return json.RawMessage(s.Inputs) }
 
@@ -166,8 +174,8 @@ func readRequest(r *record) (Request, error) {
 		Position: r.int("position"), Epoch: r.int("epoch"), Attempts: r.int("attempts"),
 		Environment: r.text("environment"), Changes: r.int("changes"),
 		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), NotBefore: r.time("not_before"),
-		Created: r.time("created"), Admitted: r.time("admitted"), ClaimedAt: r.time("claimed"), End: r.time("ended"),
-		Expires: r.time("expires"), IdleEnds: r.time("idle_ends"), LastEvent: r.text("last"),
+		CreatedAt: r.time("created"), AdmittedAt: r.time("admitted"), ClaimedAt: r.time("claimed"), EndedAt: r.time("ended"),
+		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"),
 	}
 	if r.has("eta") {
 		request.ETA = new(r.duration("eta"))

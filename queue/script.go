@@ -72,7 +72,7 @@ func (q *Queue) run(ctx context.Context, script *redis.Script, arg any, rest ...
 
 // encode writes one of this package's own types, none of which can fail.
 func encode(value any) string {
-	encoded, _ := json.Marshal(value) //nolint:errchkjson // see above
+	encoded, _ := json.Marshal(value)
 	return string(encoded)
 }
 

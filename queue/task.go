@@ -44,9 +44,9 @@ type Task struct {
 
 	State string `json:"state"`
 	Votes []Vote `json:"votes,omitempty"`
-	// Asked and Expires are set by Tasks and OpenTasks, while it is open.
-	Asked   time.Time `json:"asked,omitzero"`
-	Expires time.Time `json:"expires,omitzero"`
+	// AskedAt and Expires are set by Tasks and OpenTasks, while it is open.
+	AskedAt   time.Time `json:"asked,omitzero"`
+	ExpiresAt time.Time `json:"expires,omitzero"`
 }
 
 // Vote is one person's decision. A time-out is a rejection by nobody.
@@ -57,7 +57,7 @@ type Vote struct {
 	Approve bool              `json:"approve"`
 	Comment string            `json:"comment,omitempty"`
 	Values  map[string]string `json:"values,omitempty"`
-	At      time.Time         `json:"at"`
+	Time    time.Time         `json:"at"`
 }
 
 // Identity is the ID that the task has or will get. Whoever asks the same
@@ -129,8 +129,8 @@ var (
 	decideScript = newScript("decide")
 )
 
-// Tasks returns all of a request's tasks. One that is open but has no Asked
-// time was overtaken: the request ended, or its change did.
+// Tasks returns all of a request's tasks. One that is open but has no AskedAt
+// was overtaken: the request ended, or its change did.
 func (q *Queue) Tasks(ctx context.Context, id string) ([]Task, error) {
 	tasks, _, err := q.readTasks(ctx, args{"id": id})
 	slices.SortFunc(tasks, func(a, b Task) int { return strings.Compare(a.Stage+a.ID, b.Stage+b.ID) })
@@ -153,7 +153,7 @@ func (q *Queue) readTasks(ctx context.Context, arg args) ([]Task, int, error) {
 		if err := json.Unmarshal([]byte(asText(parts[0])), &tasks[i]); err != nil {
 			return nil, 0, fmt.Errorf("reading a stored task: %w", err)
 		}
-		tasks[i].Asked, tasks[i].Expires = fromMillis(asInt(parts[1])), fromMillis(asInt(parts[2]))
+		tasks[i].AskedAt, tasks[i].ExpiresAt = fromMillis(asInt(parts[1])), fromMillis(asInt(parts[2]))
 	}
 	return tasks, int(asInt(reply[0])), nil
 }
@@ -161,7 +161,7 @@ func (q *Queue) readTasks(ctx context.Context, arg args) ([]Task, int, error) {
 // Decide adds a vote to a request's open task. The caller checks that the voter
 // may speak for the vote's groups. One rejection decides; approval takes every group.
 func (q *Queue) Decide(ctx context.Context, id, task string, vote Vote) (Task, error) {
-	vote.At = time.Now().UTC()
+	vote.Time = time.Now().UTC()
 	for {
 		decided, err := q.tryDecide(ctx, id, task, vote)
 		if !errors.Is(err, ErrStale) {
@@ -180,7 +180,7 @@ func (q *Queue) tryDecide(ctx context.Context, id, taskID string, vote Vote) (Ta
 		return Task{}, refusal(ErrNotFound, "request %s has no task %q", id, taskID)
 	}
 	task := tasks[i]
-	task.Asked, task.Expires = time.Time{}, time.Time{}
+	task.AskedAt, task.ExpiresAt = time.Time{}, time.Time{}
 	arg := args{"id": id, "task": task.ID, "stage": task.Stage, "votes": len(task.Votes)}
 	if err := task.add(vote); err != nil {
 		return Task{}, err

@@ -32,7 +32,7 @@ func TestOutageStopsMaxWait(t *testing.T) {
 	request := f.submit(Submission{MaxWait: maxWait})
 	eventually(f, "the outage has outlasted max_wait", func() bool {
 		f.ok(second(f.tick(f.ctx, true)))
-		return time.Since(request.Created) > 2*maxWait
+		return time.Since(request.CreatedAt) > 2*maxWait
 	})
 	f.equal(f.get(request.ID).State, Waiting)
 	f.equal(f.running().await(request.ID, Failed).Failure.Reason, failure.WaitTimeout)
@@ -50,11 +50,11 @@ func TestActivityPutsOffTheIdleRelease(t *testing.T) {
 	f := newFixture(t).running()
 	id, lease := f.start(Submission{})
 	f.commit(lease, Progress{State: Claimed, Idle: time.Hour})
-	before := f.get(id).IdleEnds
+	before := f.get(id).IdleAt
 	eventually(f, "the idle time starts again", func() bool {
 		request, err := f.Activity(f.ctx, id)
 		f.ok(err)
-		return request.IdleEnds.After(before)
+		return request.IdleAt.After(before)
 	})
 }
 
@@ -62,11 +62,11 @@ func TestTTLIsExtendedUpToTheMax(t *testing.T) {
 	f := newFixture(t).running()
 	id, lease := f.start(Submission{TTL: time.Minute})
 	f.commit(lease, Progress{State: Claimed, Max: time.Hour})
-	f.equal(f.get(id).Expires.Sub(f.get(id).ClaimedAt), time.Minute)
+	f.equal(f.get(id).ExpiresAt.Sub(f.get(id).ClaimedAt), time.Minute)
 	f.refused(second(f.Extend(f.ctx, id, 2*time.Hour, time.Hour)), ErrInvalid)
 	extended, err := f.Extend(f.ctx, id, 30*time.Minute, time.Hour)
 	f.ok(err)
-	f.equal(extended.Expires.Sub(extended.ClaimedAt).Round(10*time.Minute), 30*time.Minute)
+	f.equal(extended.ExpiresAt.Sub(extended.ClaimedAt).Round(10*time.Minute), 30*time.Minute)
 	f.ok(second(f.Extend(f.ctx, id, time.Millisecond, time.Hour)))
 	f.equal(f.await(id, Stopping).Reason, "its lease ended")
 }

@@ -83,7 +83,7 @@ func printInbox(a *app, page api.Approvals) {
 	}
 	t := a.table("REQUEST", "TASK", "OWNER", "TEMPLATE", "AWAITING", "ASKED", "TITLE")
 	for _, task := range page.Items {
-		t.row(task.Request, task.ID, task.Owner, task.Template, strings.Join(task.Awaiting, ","), ago(task.Asked), task.Title)
+		t.row(task.Request, task.ID, task.Owner, task.Template, strings.Join(task.Awaiting, ","), ago(task.AskedAt), task.Title)
 	}
 	t.flush()
 	if page.Next != "" {
@@ -126,10 +126,10 @@ func standing(task api.Approval) string {
 
 func voteText(vote queue.Vote) string {
 	if vote.By == "" {
-		return "timed out " + ago(vote.At)
+		return "timed out " + ago(vote.Time)
 	}
 	verb := map[bool]string{true: "approved", false: "rejected"}[vote.Approve]
-	text := fmt.Sprintf("%s %s for %s %s", vote.By, verb, strings.Join(vote.Groups, " and "), ago(vote.At))
+	text := fmt.Sprintf("%s %s for %s %s", vote.By, verb, strings.Join(vote.Groups, " and "), ago(vote.Time))
 	if len(vote.Values) > 0 {
 		text += ", entering " + strings.TrimPrefix(fmt.Sprint(vote.Values), "map")
 	}

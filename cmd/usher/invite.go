@@ -25,7 +25,7 @@ template. A browser takes a seat with its first request.`,
 				api.InvitationLink
 				URL string `json:"url"`
 			}
-			body := api.NewInvitation{Template: args[0], Seats: seats, Expires: lifetime.String()}
+			body := api.NewInvitation{Template: args[0], Seats: seats, TTL: lifetime.String()}
 			if err := a.client.Post(cmd.Context(), "/invitations", body, &made); err != nil {
 				return err
 			}
@@ -33,7 +33,7 @@ template. A browser takes a seat with its first request.`,
 			return a.show(made, func() {
 				a.say("%s", made.URL)
 				a.note("%d seats until %s. To withdraw it: usher invite revoke %s",
-					made.Seats, made.Expires.Local().Format(time.DateTime), made.ID)
+					made.Seats, made.ExpiresAt.Local().Format(time.DateTime), made.ID)
 			})
 		},
 	}
@@ -56,7 +56,7 @@ func inviteListCommand(a *app) *cobra.Command {
 			return a.show(list, func() {
 				t := a.table("ID", "TEMPLATE", "SEATS TAKEN", "EXPIRES IN", "BY")
 				for _, i := range list.Items {
-					t.row(i.ID, i.Template, fmt.Sprintf("%d/%d", i.Taken, i.Seats), brief(time.Until(i.Expires)), i.By)
+					t.row(i.ID, i.Template, fmt.Sprintf("%d/%d", i.Taken, i.Seats), brief(time.Until(i.ExpiresAt)), i.By)
 				}
 				t.flush()
 			})

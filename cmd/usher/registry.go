@@ -181,10 +181,10 @@ func (r *registryCommands) printMatches(matches ...registry.Match) {
 		}
 		for _, e := range match.Entries {
 			expires := ""
-			if !e.Expires.IsZero() {
-				expires = "in " + brief(time.Until(e.Expires))
+			if !e.ExpiresAt.IsZero() {
+				expires = "in " + brief(time.Until(e.ExpiresAt))
 			}
-			t.row(e.Key, e.Owner, e.Path, string(e.Value), ago(e.Updated), expires)
+			t.row(e.Key, e.Owner, e.Path, string(e.Value), ago(e.UpdatedAt), expires)
 		}
 	}
 	t.flush()

@@ -62,7 +62,7 @@ in. Otherwise the server signs it, and you must be an operator.`,
 }
 
 func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Grant) (token api.Token, err error) {
-	token = api.Token{Subject: grant.Subject, Expires: grant.Expires()}
+	token = api.Token{Subject: grant.Subject, ExpiresAt: grant.Expires()}
 	switch {
 	case s.secret != "":
 		token.Token, err = grant.SignWithSecret(s.secret)
@@ -74,7 +74,7 @@ func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Gra
 	default:
 		err = server.Post(ctx, "/tokens", api.NewToken{
 			Subject: grant.Subject, Roles: grant.Roles, Groups: grant.Groups, OwnerPrefix: grant.OwnerPrefix,
-			Templates: grant.Templates, MaxPriority: grant.MaxPriority, Expires: grant.Lifetime.String(),
+			Templates: grant.Templates, MaxPriority: grant.MaxPriority, TTL: grant.Lifetime.String(),
 		}, &token)
 	}
 	return token, err

@@ -67,7 +67,7 @@ func webhookListCommand(a *app) *cobra.Command {
 					if hook.Error != "" {
 						state = "failing since " + ago(hook.FailingSince) + ": " + hook.Error
 					}
-					rows.row(hook.Name, hook.URL, hook.Delivered, hook.Dropped, ago(hook.LastDelivered), state)
+					rows.row(hook.Name, hook.URL, hook.Delivered, hook.Dropped, ago(hook.LastDeliveredAt), state)
 				}
 				rows.flush()
 			})

@@ -134,8 +134,8 @@ func TestNextAdmitterCarriesOnWithThePassingClock(t *testing.T) {
 	}
 	r.term = newTerm(r.Admitter, r.term.admission)
 	check(r.queue.Set(r.ctx, "pass_for", "", "1ms"))
-	passed := must(r.queue.Snapshot(r.ctx, queue.Window{})).Clock
-	r.await("the time is up", func() bool { return must(r.queue.Snapshot(r.ctx, queue.Window{})).Clock.After(passed) })
+	passed := must(r.queue.Snapshot(r.ctx, queue.Range{})).Clock
+	r.await("the time is up", func() bool { return must(r.queue.Snapshot(r.ctx, queue.Range{})).Clock.After(passed) })
 	r.submit("app", "a", 100, 0)
 	wantIDs(t, r.settle())
 }
@@ -224,7 +224,7 @@ func TestPoolRestsAfterAMemberFails(t *testing.T) {
 		check(r.lease(all[0].ID).Commit(r.ctx, queue.Progress{State: queue.Stopping}))
 		r.remove(all[0].ID)
 	}
-	if gap := members[1].Admitted.Sub(members[0].Admitted); gap < failure.Backoff(0) {
+	if gap := members[1].AdmittedAt.Sub(members[0].AdmittedAt); gap < failure.Backoff(0) {
 		t.Errorf("the second member started after %s", gap)
 	}
 }

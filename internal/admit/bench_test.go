@@ -42,7 +42,7 @@ func BenchmarkReleaseToAdmission(b *testing.B) {
 		freed := time.Now()
 		r.release(holder)
 		r.awaitState(next, queue.Starting)
-		holder, gaps = next, append(gaps, r.get(next).Admitted.Sub(freed))
+		holder, gaps = next, append(gaps, r.get(next).AdmittedAt.Sub(freed))
 	}
 	slices.Sort(gaps)
 	b.ReportMetric(gaps[len(gaps)/2].Seconds()*1000, "ms-median-gap")

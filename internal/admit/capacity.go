@@ -8,6 +8,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/usherq/usher/internal/feasible"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
@@ -71,7 +72,7 @@ func (a *Admitter) Capacity(ctx context.Context) (Capacity, error) {
 		return Capacity{}, err
 	}
 	open := func(n *node) bool {
-		return jobs.Demand{NodePool: api.NodePoolAll}.Mismatch(n.Node) == ""
+		return feasible.Mismatch(jobs.Demand{NodePool: api.NodePoolAll}, n.Node) == ""
 	}
 	var c Capacity
 	for _, n := range r.nodes {

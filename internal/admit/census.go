@@ -78,7 +78,7 @@ func (a *Admitter) environmentsOf(ctx context.Context, c *census, now time.Time)
 	}
 	sorted := make([]age, 0, len(c.byID)) // far less to move than the environments
 	for id, e := range c.byID {
-		sorted = append(sorted, age{e.Admitted.UnixMilli(), id})
+		sorted = append(sorted, age{e.AdmittedAt.UnixMilli(), id})
 	}
 	slices.SortFunc(sorted, func(x, y age) int { return cmp.Or(cmp.Compare(x.admitted, y.admitted), cmp.Compare(x.id, y.id)) })
 	environments, pools := make([]environment, len(sorted)), map[queue.Spec]string{}

@@ -48,15 +48,15 @@ func expectedEnd(e queue.Environment, observed queue.Observed, now time.Time) ti
 	stop, soon := observed.Stop[e.Template], now.Add(overdue)
 	switch {
 	case e.State == queue.Stopping:
-		return later(e.Stopped.Add(stop), soon)
+		return later(e.StoppedAt.Add(stop), soon)
 	case e.Request == "" || e.State == queue.Pending:
 		return time.Time{}
 	}
-	claimed := e.Claimed
+	claimed := e.ClaimedAt
 	if start, seen := observed.Start[e.Template]; e.State != queue.Claimed {
-		claimed = e.Admitted // a batch request is never claimed; its run is its hold
+		claimed = e.AdmittedAt // a batch request is never claimed; its run is its hold
 		if seen {
-			claimed = later(e.Admitted.Add(start), now)
+			claimed = later(e.AdmittedAt.Add(start), now)
 		}
 	}
 	for _, hold := range (lease{e.TTL, e.Idle, e.Max}).holds(observed.Hold[e.Template]) {
@@ -64,8 +64,8 @@ func expectedEnd(e queue.Environment, observed queue.Observed, now time.Time) ti
 			return released.Add(stop)
 		}
 	}
-	if e.State == queue.Claimed && !e.Expires.IsZero() {
-		return later(e.Expires.Add(stop), soon)
+	if e.State == queue.Claimed && !e.ExpiresAt.IsZero() {
+		return later(e.ExpiresAt.Add(stop), soon)
 	}
 	if usual := observed.Hold[e.Template]; usual > 0 {
 		// It has outstayed the mean, and is taken to go on by half of that again.

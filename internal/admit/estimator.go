@@ -55,7 +55,7 @@ func (e *estimator) runOnce(ctx context.Context) error {
 	if err != nil || len(front) == 0 && !e.published {
 		return err
 	}
-	list, err := e.queue.Snapshot(ctx, queue.Window{Shapes: shapesPerPage})
+	list, err := e.queue.Snapshot(ctx, queue.Range{Shapes: shapesPerPage})
 	if err != nil {
 		return err
 	}
@@ -89,7 +89,7 @@ func (e *estimator) runOnce(ctx context.Context) error {
 }
 
 // waitersOf leaves out the requests for which room is not the question.
-func (e *estimator) waitersOf(ctx context.Context, front []queue.Place, list queue.Snapshot, counted *census) []waiter {
+func (e *estimator) waitersOf(ctx context.Context, front []queue.Waiter, list queue.Snapshot, counted *census) []waiter {
 	notes, admitted := map[string]note{}, map[string]bool{}
 	for _, s := range list.Shapes {
 		notes[s.Heads[0].Shape] = decodeNote(s.Note)
@@ -120,7 +120,7 @@ func (e *estimator) waitersOf(ctx context.Context, front []queue.Place, list que
 
 // paced adds the pace at which the list moves beyond the forecast, provided
 // that the forecast reached its end.
-func paced(starts map[string]time.Time, front []queue.Place) queue.Estimates {
+func paced(starts map[string]time.Time, front []queue.Waiter) queue.Estimates {
 	estimates := queue.Estimates{At: starts}
 	if len(front) < forecastDepth || len(starts) < leastForPace {
 		return estimates

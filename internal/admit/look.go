@@ -78,7 +78,7 @@ func (t *term) look(ctx context.Context) (*view, error) {
 
 // readPage adds a page of shapes to the view, and returns them.
 func (t *term) readPage(ctx context.Context, v *view, offset int) ([]shape, error) {
-	window := queue.Window{Shapes: shapesPerPage, Offset: offset, Heads: headsPerShape}
+	window := queue.Range{Shapes: shapesPerPage, Offset: offset, Heads: headsPerShape}
 	page, err := t.queue.Snapshot(ctx, window)
 	if err == nil && slices.ContainsFunc(page.Shapes, t.hidesLanes) {
 		window.Heads = mostHeads

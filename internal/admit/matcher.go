@@ -7,6 +7,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/usherq/usher/internal/feasible"
 	"github.com/usherq/usher/jobs"
 )
 
@@ -55,7 +56,7 @@ func (m *matcher) match(d *jobs.Demand) match {
 	if found, ok = m.byTerms[terms]; !ok {
 		found.refusals = map[string]int{}
 		for i, n := range m.source {
-			if why := d.Mismatch(n); why != "" {
+			if why := feasible.Mismatch(*d, n); why != "" {
 				found.refusals[why]++
 			} else {
 				found.nodes = append(found.nodes, i)

@@ -61,7 +61,7 @@ func newRig(t testing.TB, client redis.UniversalClient, nodeMB ...int) *rig {
 	}))
 	r.group.Go(func() { r.queue.Run(ctx, nil) })
 	r.group.Go(func() {
-		r.queue.Work(ctx, func(ctx context.Context, lease *queue.Lease) {
+		r.queue.RunWorkers(ctx, func(ctx context.Context, lease *queue.Lease) {
 			r.mu.Lock()
 			r.leases[lease.Environment] = lease
 			r.mu.Unlock()

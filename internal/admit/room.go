@@ -9,7 +9,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/jobs"
+	"github.com/usherq/usher/internal/feasible"
 )
 
 // node is a Nomad node with what is taken of it.
@@ -64,7 +64,7 @@ func (n *node) addDevices(groups []*api.NodeDeviceResource) {
 func (n *node) deviceFor(name string, count int) resource {
 	best, most := device(name), math.MinInt
 	for _, have := range n.devices {
-		if free := n.free(device(have)); jobs.DeviceAnswers(have, name) && free > most && most < count {
+		if free := n.free(device(have)); feasible.DeviceAnswers(have, name) && free > most && most < count {
 			best, most = device(have), free
 		}
 	}

@@ -213,7 +213,7 @@ func (t *term) stock(ctx context.Context, s *stocking, now time.Time) error {
 		if err != nil {
 			return fmt.Errorf("start a member of the pool of %s: %w", s.spec.Template, err)
 		}
-		t.census.byID[id] = queue.Environment{ID: id, Spec: s.spec, Needs: needs, State: queue.Starting, Admitted: now}
+		t.census.byID[id] = queue.Environment{ID: id, Spec: s.spec, Needs: needs, State: queue.Starting, AdmittedAt: now}
 		t.keeper.started(id, s.spec.Pool())
 	}
 	return nil

@@ -172,7 +172,7 @@ func (s *Server) approval(ctx context.Context, request queue.Request, task queue
 }
 
 func awaitsDecision(task queue.Task) bool {
-	return task.State == queue.TaskOpen && !task.Asked.IsZero()
+	return task.State == queue.TaskOpen && !task.AskedAt.IsZero()
 }
 
 func memberOf(caller auth.Principal, groups []string) bool {

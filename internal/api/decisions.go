@@ -52,7 +52,7 @@ func (s *Server) decide(approve bool) func(context.Context, *decisionInput) (*re
 				return nil, err
 			}
 			if task.State == queue.TaskOpen {
-				task.Asked, task.Expires = b.task.Asked, b.task.Expires
+				task.AskedAt, task.ExpiresAt = b.task.AskedAt, b.task.ExpiresAt
 			}
 			decided = append(decided, task)
 			if !approve && !task.Optional {

@@ -162,7 +162,7 @@ func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submissi
 		return invalid("not_before", "a guest's request cannot be put off, since it could then outlast the invitation; leave it out")
 	}
 	// Once the invitation ends, the guest can no longer release anything.
-	left := max(time.Until(caller.Guest.Expires), time.Second)
+	left := max(time.Until(caller.Guest.ExpiresAt), time.Second)
 	for _, limit := range []*time.Duration{&submission.TTL, &submission.MaxWait} {
 		if *limit == 0 || *limit > left {
 			*limit = left

@@ -17,7 +17,7 @@ import (
 type NewInvitation struct {
 	Template string `json:"template" minLength:"1" example:"workshop:stable"`
 	Seats    int    `json:"seats" minimum:"1" maximum:"1000000"`
-	Expires  string `json:"expires" example:"4h"`
+	TTL      string `json:"expires" example:"4h"`
 }
 
 // InvitationLink is an invitation that was just made.
@@ -57,7 +57,7 @@ func (s *Server) createInvitation(ctx context.Context, in *struct{ Body NewInvit
 		return nil, problem(http.StatusConflict, "this server has no authentication, so every guest would be an operator; "+
 			"start it with --jwt-secret, --oidc-issuer or --require-token")
 	}
-	lifetime, err := parseLifetime(in.Body.Expires)
+	lifetime, err := parseLifetime(in.Body.TTL)
 	if err != nil {
 		return nil, err
 	}
@@ -115,10 +115,10 @@ func (s *Server) openInvitation(c *gin.Context) {
 	case err != nil:
 		s.fail(c, err)
 	case strings.Contains(accept, jsonType):
-		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.Expires))
-		c.JSON(http.StatusOK, Token{Token: visit.Token, Subject: visit.Guest.Subject, Expires: visit.Invitation.Expires})
+		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.ExpiresAt))
+		c.JSON(http.StatusOK, Token{Token: visit.Token, Subject: visit.Guest.Subject, ExpiresAt: visit.Invitation.ExpiresAt})
 	default:
-		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.Expires))
+		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.ExpiresAt))
 		c.Redirect(http.StatusSeeOther, "/")
 	}
 }

@@ -62,8 +62,8 @@ func (s *Server) view(ctx context.Context, r *queue.Request) Request {
 		State: r.State, Stage: r.Stage, Reason: r.Reason, Position: r.Position, Degraded: r.Degraded, Failure: r.Failure,
 		Epoch: r.Epoch, NomadJobs: r.NomadJobs, Stages: r.Stages, Outputs: r.Outputs, Change: r.Change,
 		TTL: formatDuration(r.TTL), MaxWait: formatDuration(r.MaxWait), NotBefore: r.NotBefore,
-		CreatedAt: r.Created, AdmittedAt: r.Admitted, ClaimedAt: r.ClaimedAt,
-		ExpiresAt: r.Expires, IdleAt: r.IdleEnds, EndedAt: r.End, LastEvent: r.LastEvent,
+		CreatedAt: r.CreatedAt, AdmittedAt: r.AdmittedAt, ClaimedAt: r.ClaimedAt,
+		ExpiresAt: r.ExpiresAt, IdleAt: r.IdleAt, EndedAt: r.EndedAt, LastEvent: r.LastEvent,
 	}
 	if strings.Contains(r.Pins, " ") {
 		view.Pins = r.Pins

@@ -24,14 +24,14 @@ type NewToken struct {
 	OwnerPrefix string   `json:"owner_prefix,omitempty" doc:"The holder may act for owners whose names begin with this."`
 	Templates   []string `json:"templates,omitempty" doc:"Patterns of the names that an author may push and read."`
 	MaxPriority int      `json:"max_priority,omitempty"`
-	Expires     string   `json:"expires" example:"24h"`
+	TTL         string   `json:"expires" example:"24h"`
 }
 
 // Token is a token that was just issued. Usher keeps no copy.
 type Token struct {
-	Token   string    `json:"token"`
-	Subject string    `json:"subject"`
-	Expires time.Time `json:"expires"`
+	Token     string    `json:"token"`
+	Subject   string    `json:"subject"`
+	ExpiresAt time.Time `json:"expires"`
 }
 
 type rotation struct {
@@ -64,7 +64,7 @@ func (s *Server) issueToken(ctx context.Context, in *struct{ Body NewToken }) (*
 			"start it with --jwt-secret, --oidc-issuer or --require-token")
 	}
 	body := in.Body
-	lifetime, err := parseLifetime(body.Expires)
+	lifetime, err := parseLifetime(body.TTL)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (s *Server) issueToken(ctx context.Context, in *struct{ Body NewToken }) (*
 	roles := slices.Compact(slices.Sorted(slices.Values(body.Roles)))
 	s.changed(ctx, "/tokens", fmt.Sprintf("roles=%q subject=%.255q expires=%s max_priority=%d owner_prefix=%.255q groups=%q templates=%q",
 		roles, body.Subject, lifetime, body.MaxPriority, body.OwnerPrefix, body.Groups, body.Templates))
-	return &reply[Token]{Token{Token: token, Subject: body.Subject, Expires: grant.Expires()}}, nil
+	return &reply[Token]{Token{Token: token, Subject: body.Subject, ExpiresAt: grant.Expires()}}, nil
 }
 
 func parseLifetime(text string) (time.Duration, error) {

@@ -99,7 +99,7 @@ func (s storedInvitation) holder(id, token string) (name string, genuine bool) {
 func (s storedInvitation) guest(id, name string) Principal {
 	return Principal{
 		Subject: "guest-" + id + "-" + name,
-		Guest:   &Guest{Invitation: id, Template: s.Template, Expires: s.public(id).Expires},
+		Guest:   &Guest{Invitation: id, Template: s.Template, ExpiresAt: s.public(id).ExpiresAt},
 	}
 }
 

@@ -24,12 +24,12 @@ const invitationIDLength = 8
 // Invitation lets a number of browsers, with no sign-in, each have one live
 // request of a template.
 type Invitation struct {
-	ID       string    `json:"id"`
-	Template string    `json:"template"`
-	Seats    int       `json:"seats"`
-	Taken    int       `json:"taken"`
-	By       string    `json:"by"`
-	Expires  time.Time `json:"expires"`
+	ID        string    `json:"id"`
+	Template  string    `json:"template"`
+	Seats     int       `json:"seats"`
+	Taken     int       `json:"taken"`
+	By        string    `json:"by"`
+	ExpiresAt time.Time `json:"expires"`
 }
 
 // Invite describes an invitation to make.
@@ -57,7 +57,7 @@ type storedInvitation struct {
 func (s storedInvitation) public(id string) Invitation {
 	return Invitation{
 		ID: id, Template: s.Template, Seats: s.Seats, Taken: s.Taken, By: s.By,
-		Expires: time.UnixMilli(s.Expires).UTC(),
+		ExpiresAt: time.UnixMilli(s.Expires).UTC(),
 	}
 }
 

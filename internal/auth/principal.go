@@ -44,8 +44,8 @@ type Guest struct {
 	Invitation string `json:"invitation"`
 	// Template is a name, with a revision or tag if the invitation has one.
 	Template string `json:"template"`
-	// Expires is the end of the invitation.
-	Expires time.Time `json:"expires"`
+	// ExpiresAt is the end of the invitation.
+	ExpiresAt time.Time `json:"expires"`
 }
 
 var operatorOnly = []string{Operator}

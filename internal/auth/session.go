@@ -12,14 +12,14 @@ const (
 	secureCookie = "__Host-usher_session"
 )
 
-// overHTTPS believes a proxy's header: whoever forges it only makes their own
+// OverHTTPS believes a proxy's header: whoever forges it only makes their own
 // cookie stricter.
-func overHTTPS(r *http.Request) bool {
+func OverHTTPS(r *http.Request) bool {
 	return r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
 }
 
 func cookieName(r *http.Request) string {
-	if overHTTPS(r) {
+	if OverHTTPS(r) {
 		return secureCookie
 	}
 	return plainCookie
@@ -38,9 +38,9 @@ func SessionToken(r *http.Request) string {
 // Session returns a cookie that keeps a token where no script can read it. With
 // a zero end it lasts until the browser is closed.
 func Session(r *http.Request, token string, end time.Time) *http.Cookie {
-	return &http.Cookie{ //nolint:gosec // Secure is set wherever the browser would send such a cookie back
+	return &http.Cookie{
 		Name: cookieName(r), Value: token, Path: "/", Expires: end,
-		HttpOnly: true, Secure: overHTTPS(r), SameSite: http.SameSiteLaxMode,
+		HttpOnly: true, Secure: OverHTTPS(r), SameSite: http.SameSiteLaxMode,
 	}
 }
 

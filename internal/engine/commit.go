@@ -84,8 +84,8 @@ func (w *worker) state() string {
 // progress says how the environment stands, for clients and for admission.
 func (w *worker) progress() (queue.Progress, error) {
 	p := w.next
-	p.Status = queue.Status{Stages: map[string]queue.StageStatus{}, NomadJobs: w.Ledger.Jobs(), Degraded: w.Degraded && !w.work.Stopping}
-	p.Jobs, p.Retired = w.Ledger.Jobs(), w.Ledger.Retired()
+	p.Status = queue.Status{Stages: map[string]queue.StageStatus{}, NomadJobs: w.Ledger.LiveIDs(), Degraded: w.Degraded && !w.work.Stopping}
+	p.Jobs, p.Retired = w.Ledger.LiveIDs(), w.Ledger.RetiredIDs()
 	p.Outputs, p.Revealed = w.Outputs, w.Revealed
 	for _, s := range w.sorted() {
 		p.Status.Stages[s.Name] = s.status(w.work.Stopping)

@@ -70,7 +70,7 @@ func New(options Options) *Engine {
 func (e *Engine) Run(ctx context.Context) {
 	var group sync.WaitGroup
 	group.Go(func() { e.Queue.Lead(ctx, "sweeper", e.sweep) })
-	e.Queue.Work(ctx, e.work)
+	e.Queue.RunWorkers(ctx, e.work)
 	group.Wait()
 }
 

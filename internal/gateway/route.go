@@ -137,7 +137,7 @@ type connection struct {
 	route  *route
 	target string
 	// dropped ends when the route cuts the connection off.
-	dropped context.Context //nolint:containedctx // a signal, for context.AfterFunc
+	dropped context.Context // a signal, for context.AfterFunc
 	drop    context.CancelFunc
 }
 

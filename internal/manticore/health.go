@@ -57,12 +57,12 @@ func judge(requests []queue.Request, now time.Time) health {
 	var claimed, failed, admitted time.Time
 	waitedLong := false
 	for _, r := range requests {
-		claimed, admitted = later(claimed, r.ClaimedAt), later(admitted, r.Admitted)
+		claimed, admitted = later(claimed, r.ClaimedAt), later(admitted, r.AdmittedAt)
 		switch r.State {
 		case queue.Failed:
-			failed = later(failed, r.End)
+			failed = later(failed, r.EndedAt)
 		case queue.Waiting, queue.Pending:
-			waitedLong = waitedLong || now.Sub(r.Created) > stuckAfter
+			waitedLong = waitedLong || now.Sub(r.CreatedAt) > stuckAfter
 		}
 	}
 	return health{

@@ -227,9 +227,9 @@ func TestTheSweepRemovesOnlyThePasscodesOfReleasedRequests(t *testing.T) {
 func TestHealthFollowsRecentRequests(t *testing.T) {
 	now := time.Now()
 	ago := func(minutes int) time.Time { return now.Add(-time.Duration(minutes) * time.Minute) }
-	failed := queue.Request{State: queue.Failed, End: ago(2)}
-	waiting := queue.Request{State: queue.Waiting, Created: ago(6)}
-	claimed := queue.Request{State: queue.Claimed, Admitted: ago(1), ClaimedAt: ago(1)}
+	failed := queue.Request{State: queue.Failed, EndedAt: ago(2)}
+	waiting := queue.Request{State: queue.Waiting, CreatedAt: ago(6)}
+	claimed := queue.Request{State: queue.Claimed, AdmittedAt: ago(1), ClaimedAt: ago(1)}
 	for name, c := range map[string]struct {
 		requests []queue.Request
 		want     health
@@ -237,7 +237,7 @@ func TestHealthFollowsRecentRequests(t *testing.T) {
 		"no requests":             {nil, health{IsHealthy: true}},
 		"the last one failed":     {[]queue.Request{failed}, health{}},
 		"one was claimed since":   {[]queue.Request{failed, claimed}, health{IsHealthy: true}},
-		"it failed long ago":      {[]queue.Request{{State: queue.Failed, End: ago(11)}}, health{IsHealthy: true}},
+		"it failed long ago":      {[]queue.Request{{State: queue.Failed, EndedAt: ago(11)}}, health{IsHealthy: true}},
 		"the list stands still":   {[]queue.Request{waiting}, health{IsHealthy: true, StuckWaiting: true}},
 		"it is long but it moves": {[]queue.Request{waiting, claimed}, health{IsHealthy: true}},
 	} {

@@ -151,7 +151,7 @@ func isIdleWarning(event queue.Event) bool {
 // replayWarning sends a warning that still stands, which a client that was
 // between replicas would otherwise miss.
 func (s *Service) replayWarning(ctx context.Context, to *session, request queue.Request) error {
-	if request.State != queue.Claimed || request.IdleEnds.IsZero() {
+	if request.State != queue.Claimed || request.IdleAt.IsZero() {
 		return nil
 	}
 	history, err := s.options.Queue.History(ctx, request.ID, "")
@@ -159,8 +159,8 @@ func (s *Service) replayWarning(ctx context.Context, to *session, request queue.
 		return err
 	}
 	for _, event := range history {
-		if isIdleWarning(event) && !request.IdleEnds.After(event.Time.Add(time.Duration(event.RemainingMS)*time.Millisecond)) {
-			return to.warn(ctx, event, max(time.Until(request.IdleEnds), 0))
+		if isIdleWarning(event) && !request.IdleAt.After(event.Time.Add(time.Duration(event.RemainingMS)*time.Millisecond)) {
+			return to.warn(ctx, event, max(time.Until(request.IdleAt), 0))
 		}
 		if event.ID == request.LastEvent {
 			break // the rest are on their way

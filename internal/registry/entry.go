@@ -20,10 +20,10 @@ type Subject struct {
 // Entry is one fact about a subject.
 type Entry struct {
 	Subject
-	Path    string          `json:"path"`
-	Value   json.RawMessage `json:"value,omitempty"`
-	Updated time.Time       `json:"updated"`
-	Expires time.Time       `json:"expires,omitzero" doc:"Absent if it never does"`
+	Path      string          `json:"path"`
+	Value     json.RawMessage `json:"value,omitempty"`
+	UpdatedAt time.Time       `json:"updated"`
+	ExpiresAt time.Time       `json:"expires,omitzero" doc:"Absent if it never does"`
 }
 
 // View is the part of the registry that someone may read. The zero View holds
@@ -51,7 +51,7 @@ func decodeEntry(id, record string) (Entry, error) {
 	if len(fields) != 5 {
 		return Entry{}, fmt.Errorf("registry entry %q has an unknown format", id)
 	}
-	entry := Entry{Subject: decodeSubject(subject), Path: path, Updated: decodeTime(fields[0]), Expires: decodeTime(fields[1])}
+	entry := Entry{Subject: decodeSubject(subject), Path: path, UpdatedAt: decodeTime(fields[0]), ExpiresAt: decodeTime(fields[1])}
 	if fields[4] != "" {
 		entry.Value = json.RawMessage(fields[4])
 	}
@@ -66,9 +66,9 @@ func decodeTime(millis string) time.Time {
 	return time.UnixMilli(n).UTC()
 }
 
-func (e Entry) lastsUntil(t time.Time) bool { return e.Expires.IsZero() || e.Expires.After(t) }
+func (e Entry) lastsUntil(t time.Time) bool { return e.ExpiresAt.IsZero() || e.ExpiresAt.After(t) }
 
 func (e Entry) meets(term query.Term, now time.Time) bool {
-	fresh := term.Fresh == 0 || now.Sub(e.Updated) <= term.Fresh
+	fresh := term.Fresh == 0 || now.Sub(e.UpdatedAt) <= term.Fresh
 	return fresh && e.lastsUntil(now.Add(term.Valid)) && term.Accepts(e.Path, e.Value)
 }

@@ -40,9 +40,9 @@ func (s *Store) Set(ctx context.Context, subject Subject, facts ...Fact) ([]Entr
 	}
 	entries := make([]Entry, len(facts))
 	for i, fact := range facts {
-		entries[i] = Entry{Subject: subject, Path: fact.Path, Value: fact.Value, Updated: now}
+		entries[i] = Entry{Subject: subject, Path: fact.Path, Value: fact.Value, UpdatedAt: now}
 		if fact.TTL > 0 {
-			entries[i].Expires = now.Add(fact.TTL.Truncate(time.Millisecond))
+			entries[i].ExpiresAt = now.Add(fact.TTL.Truncate(time.Millisecond))
 		}
 	}
 	return entries, nil

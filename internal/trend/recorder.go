@@ -72,7 +72,7 @@ func (r *Recorder) runOnce(ctx context.Context, now time.Time) error {
 	}
 	sample := Sample{Time: now.UTC().Truncate(every), Depth: front.Total}
 	for _, first := range front.Items {
-		sample.WaitSeconds = Waited(first.Created, first.NotBefore, now)
+		sample.WaitSeconds = Waited(first.CreatedAt, first.NotBefore, now)
 	}
 	member, _ := json.Marshal(sample) // numbers and a time
 	score := func(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }

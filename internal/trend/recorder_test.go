@@ -18,8 +18,8 @@ func TestThereIsOneSampleForEachIntervalOfTheLastHour(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, later := New(client, "{test}:", q), waiting.Created.Add(keep+2*every).Truncate(every)
-	for _, now := range []time.Time{waiting.Created, later.Add(-every), later, later.Add(time.Second)} {
+	r, later := New(client, "{test}:", q), waiting.CreatedAt.Add(keep+2*every).Truncate(every)
+	for _, now := range []time.Time{waiting.CreatedAt, later.Add(-every), later, later.Add(time.Second)} {
 		if err := r.runOnce(ctx, now); err != nil {
 			t.Fatal(err)
 		}
@@ -28,7 +28,7 @@ func TestThereIsOneSampleForEachIntervalOfTheLastHour(t *testing.T) {
 	if err != nil || len(samples) != 2 {
 		t.Fatalf("got %v, %v; want two samples", samples, err)
 	}
-	if last, want := samples[1], int(later.Add(time.Second).Sub(waiting.Created).Seconds()); last.Depth != 1 || last.WaitSeconds != want {
+	if last, want := samples[1], int(later.Add(time.Second).Sub(waiting.CreatedAt).Seconds()); last.Depth != 1 || last.WaitSeconds != want {
 		t.Errorf("got %+v, want a depth of 1 and a wait of %d s", last, want)
 	}
 }

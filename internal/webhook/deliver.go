@@ -111,7 +111,7 @@ func (h *Hooks) deliver(ctx context.Context, status *Status, event queue.Event) 
 		switch {
 		case err == nil:
 			status.Delivered++
-			status.LastDelivered, status.Error, status.FailingSince = time.Now(), "", time.Time{}
+			status.LastDeliveredAt, status.Error, status.FailingSince = time.Now(), "", time.Time{}
 			return nil
 		case ctx.Err() != nil:
 			return ctx.Err()

@@ -49,10 +49,10 @@ type Hook struct {
 // Progress is how delivery to one hook is going.
 type Progress struct {
 	// Cursor is the last event that has been dealt with.
-	Cursor        string    `json:"cursor"`
-	Delivered     int       `json:"delivered"`
-	Dropped       int       `json:"dropped,omitempty"`
-	LastDelivered time.Time `json:"last_delivered,omitzero"`
+	Cursor          string    `json:"cursor"`
+	Delivered       int       `json:"delivered"`
+	Dropped         int       `json:"dropped,omitempty"`
+	LastDeliveredAt time.Time `json:"last_delivered,omitzero"`
 	// Error says why the last attempt failed, if it did.
 	Error        string    `json:"error,omitempty"`
 	FailingSince time.Time `json:"failing_since,omitzero"`

@@ -19,7 +19,7 @@ const metaRenewal = "usher_repair"
 // parts with the ledger, so the caller must not change them.
 func (l *Ledger) Compose(installation string) []*api.Job {
 	var composed []*api.Job
-	for _, job := range l.Book {
+	for _, job := range l.Jobs {
 		if !job.Retired {
 			composed = append(composed, l.compose(job, installation, l.groupsOf(job)))
 		}

@@ -32,7 +32,7 @@ func TestComposingStagesLosesNoFieldOfAJob(t *testing.T) {
 		composed := ledger.Compose("i")
 		shared += len(files) - len(composed)
 		for stage, file := range files {
-			job := composed[slices.Index(ledger.Jobs(), ledger.Stages[stage].Job)]
+			job := composed[slices.Index(ledger.LiveIDs(), ledger.Stages[stage].Job)]
 			for _, group := range file.TaskGroups {
 				want, got := asNomadSees(t, file, *group.Name), asNomadSees(t, job, *group.Name)
 				if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {

@@ -12,7 +12,7 @@ import (
 // exited. A job that has emptied is purged only then, because Nomad stops
 // reporting on the allocations of a purged job.
 func (r *Runner) Gone(ctx context.Context, l *Ledger, stage string) (bool, error) {
-	for _, job := range l.Book {
+	for _, job := range l.Jobs {
 		if job.Purged || !slices.Contains(slices.Collect(maps.Values(job.Groups)), stage) {
 			continue
 		}

@@ -69,7 +69,7 @@ func environmentOn(t *testing.T, stack *devstack.Stack, runner *Runner) *environ
 		}
 	}))
 	t.Cleanup(func() {
-		for _, job := range e.ledger.Book {
+		for _, job := range e.ledger.Jobs {
 			_, _, _ = e.nomad.Jobs().Deregister(job.ID, true, &api.WriteOptions{Namespace: job.Namespace})
 		}
 	})

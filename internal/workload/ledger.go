@@ -25,8 +25,8 @@ import (
 type Ledger struct {
 	Environment string `json:"environment"`
 	Template    string `json:"template"`
-	// Book holds every job that the environment has had, in order.
-	Book   []*Job            `json:"jobs,omitempty"`
+	// Jobs holds every job that the environment has had, in order.
+	Jobs   []*Job            `json:"jobs,omitempty"`
 	Stages map[string]*Entry `json:"stages,omitempty"`
 }
 
@@ -144,16 +144,16 @@ func (e *Entry) reopen() {
 }
 
 func (l *Ledger) jobFor(frame *api.Job, groups []*api.TaskGroup) *Job {
-	for _, job := range l.Book {
+	for _, job := range l.Jobs {
 		if !job.Retired && jobs.CanShare(job.Frame, frame) && job.hasRoomFor(groups, "") {
 			return job
 		}
 	}
-	job := &Job{ID: jobs.ID(l.Environment, len(l.Book)+1), Frame: frame, Groups: map[string]string{}}
+	job := &Job{ID: jobs.ID(l.Environment, len(l.Jobs)+1), Frame: frame, Groups: map[string]string{}}
 	if frame.Namespace != nil {
 		job.Namespace = *frame.Namespace
 	}
-	l.Book = append(l.Book, job)
+	l.Jobs = append(l.Jobs, job)
 	return job
 }
 
@@ -202,15 +202,15 @@ func (l *Ledger) Batch(stage string) bool {
 	return job != nil && jobs.IsBatch(job.Frame)
 }
 
-// Jobs returns the IDs of the jobs that should be in Nomad.
-func (l *Ledger) Jobs() []string { return l.ids(false) }
+// LiveIDs returns the IDs of the jobs that should be in Nomad.
+func (l *Ledger) LiveIDs() []string { return l.ids(false) }
 
-// Retired returns the IDs of the jobs that must never run again.
-func (l *Ledger) Retired() []string { return l.ids(true) }
+// RetiredIDs returns the IDs of the jobs that must never run again.
+func (l *Ledger) RetiredIDs() []string { return l.ids(true) }
 
 func (l *Ledger) ids(retired bool) []string {
 	var ids []string
-	for _, job := range l.Book {
+	for _, job := range l.Jobs {
 		if job.Retired == retired {
 			ids = append(ids, job.ID)
 		}
@@ -223,7 +223,7 @@ func (l *Ledger) find(stage string) (*Entry, *Job) {
 	if entry == nil {
 		return nil, nil
 	}
-	return entry, l.Book[slices.IndexFunc(l.Book, func(job *Job) bool { return job.ID == entry.Job })]
+	return entry, l.Jobs[slices.IndexFunc(l.Jobs, func(job *Job) bool { return job.ID == entry.Job })]
 }
 
 func (l *Ledger) mustFind(stage string) (*Entry, *Job, error) {
@@ -236,7 +236,7 @@ func (l *Ledger) mustFind(stage string) (*Entry, *Job, error) {
 
 // Dirty reports whether Sync has anything to tell Nomad.
 func (l *Ledger) Dirty() bool {
-	return slices.ContainsFunc(l.Book, func(job *Job) bool { return job.Dirty })
+	return slices.ContainsFunc(l.Jobs, func(job *Job) bool { return job.Dirty })
 }
 
 // Written reports whether Nomad has taken the stage's groups as they are now.

@@ -41,7 +41,7 @@ func TestAStageJoinsAJobUnlessItCannot(t *testing.T) {
 			l := NewLedger("e", "t")
 			must(t, l.Put("first", workloadOf(t, jobWith(nil, "a")), nil))
 			must(t, l.Put("second", workloadOf(t, c.second), nil))
-			if got := l.Jobs(); len(got) != c.jobs {
+			if got := l.LiveIDs(); len(got) != c.jobs {
 				t.Errorf("jobs = %v, want %d", got, c.jobs)
 			}
 		})
@@ -56,7 +56,7 @@ func TestJobIDsAreNeverUsedAgain(t *testing.T) {
 	must(t, l.Put("b", workloadOf(t, jobWith(asBatch, "b")), nil))
 	must(t, l.Put("b", workloadOf(t, jobWith(asBatch, "b")), nil))
 	must(t, l.Put("b", workloadOf(t, jobWith(asBatch, "changed")), nil))
-	if live, retired := l.Jobs(), l.Retired(); !slices.Equal(live, []string{"usher-e-2", "usher-e-4"}) || !slices.Equal(retired, []string{"usher-e-1", "usher-e-3"}) {
+	if live, retired := l.LiveIDs(), l.RetiredIDs(); !slices.Equal(live, []string{"usher-e-2", "usher-e-4"}) || !slices.Equal(retired, []string{"usher-e-1", "usher-e-3"}) {
 		t.Errorf("live %v, retired %v", live, retired)
 	}
 }
@@ -65,7 +65,7 @@ func TestSyncMakesNoCallWhenNothingChanged(t *testing.T) {
 	l := NewLedger("e", "t")
 	w := workloadOf(t, jobWith(nil, "a"))
 	must(t, l.Put("a", w, map[string]string{"K": "v"}))
-	l.accept(l.Book[0], 7)
+	l.accept(l.Jobs[0], 7)
 	must(t, l.Put("a", w, map[string]string{"K": "v"}))
 	must(t, New(Options{}).Sync(t.Context(), &l)) // Without a client, a call would panic.
 }

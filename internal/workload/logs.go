@@ -67,7 +67,7 @@ type logReading struct {
 
 // runOnce reads what is new, and reports whether more may come.
 func (lr *logReading) runOnce(ctx context.Context) (live bool, err error) {
-	for _, job := range lr.ledger.Book {
+	for _, job := range lr.ledger.Jobs {
 		if job.Purged {
 			continue
 		}

@@ -35,7 +35,7 @@ func TestEveryWayOfDeclaringAServiceGivesItsAddress(t *testing.T) {
 			if got := get(t, address(seen), "/env/NOMAD_ALLOC_ID"); got != seen.Allocations[0] {
 				t.Errorf("%s is allocation %q, want %s", address(seen), got, seen.Allocations[0])
 			}
-			want := strings.Replace(c.wantName, "JOB", e.ledger.Jobs()[0], 1)
+			want := strings.Replace(c.wantName, "JOB", e.ledger.LiveIDs()[0], 1)
 			if got := seen.Services["http"].(map[string]any)["name"]; got != want {
 				t.Errorf("name = %q, want %q", got, want)
 			}

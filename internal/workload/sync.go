@@ -28,7 +28,7 @@ func (r *Runner) Sync(ctx context.Context, l *Ledger) error {
 	var refusal error
 	// Retired jobs go first: their successors may need their ports.
 	for _, retired := range []bool{true, false} {
-		for _, job := range l.Book {
+		for _, job := range l.Jobs {
 			if job.Retired != retired {
 				continue
 			}

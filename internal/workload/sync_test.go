@@ -33,7 +33,7 @@ func TestLaterStagesLeaveEarlierAllocationsAlone(t *testing.T) {
 	pid := get(t, address(first), "/pid")
 	second := e.start("b", `meta { tier = "second" }`, serving("b", "", ""))
 
-	if got := e.ledger.Jobs(); len(got) != 1 {
+	if got := e.ledger.LiveIDs(); len(got) != 1 {
 		t.Fatalf("jobs = %v, want one", got)
 	}
 	if a, b := get(t, address(first), "/env/NOMAD_META_tier"), get(t, address(second), "/env/NOMAD_META_tier"); a != "first" || b != "second" {
@@ -43,7 +43,7 @@ func TestLaterStagesLeaveEarlierAllocationsAlone(t *testing.T) {
 	if now := e.healthy("a"); !slices.Equal(now.Allocations, first.Allocations) || pid == "" || get(t, address(now), "/pid") != pid {
 		t.Errorf("the first stage was disturbed: %v, then %v", first.Allocations, now.Allocations)
 	}
-	id := e.ledger.Jobs()[0]
+	id := e.ledger.LiveIDs()[0]
 	e.remove("a")
 	if e.inNomad(id) != nil {
 		t.Error("the emptied job is still in Nomad")
@@ -141,7 +141,7 @@ func TestAStaleReplicaCannotOverwriteItsSuccessorsJob(t *testing.T) {
 	if err := e.Sync(t.Context(), stale); !errors.Is(err, ErrMoved) {
 		t.Fatalf("Sync = %v, want ErrMoved", err)
 	}
-	if groups := e.inNomad(e.ledger.Jobs()[0]).TaskGroups; len(groups) != 2 {
+	if groups := e.inNomad(e.ledger.LiveIDs()[0]).TaskGroups; len(groups) != 2 {
 		t.Errorf("the job has %d groups, want 2", len(groups))
 	}
 }
@@ -151,7 +151,7 @@ func TestAJobThatAnOperatorEndedIsNotBroughtBack(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newEnvironment(t)
 			e.start("a", serving("a", "", ""))
-			id := e.ledger.Jobs()[0]
+			id := e.ledger.LiveIDs()[0]
 			_, _, err := e.nomad.Jobs().Deregister(id, purge, nil)
 			must(t, err)
 			e.fails("a", failure.JobStopped, id)
@@ -180,7 +180,7 @@ func TestDriftIsFoundAndForcedBack(t *testing.T) {
 		must(t, err)
 		return fields
 	}
-	job := e.inNomad(e.ledger.Jobs()[0])
+	job := e.inNomad(e.ledger.LiveIDs()[0])
 	job.TaskGroups[0].Count = new(0)
 	_, _, err := e.nomad.Jobs().Register(job, nil)
 	must(t, err)

@@ -76,7 +76,7 @@ func (f *facts) addDevices(devices []*api.NodeDeviceResource) {
 func (f *facts) addRoom(node *api.Node, holdings []jobs.Holding) {
 	cpu, memory := int(node.NodeResources.Cpu.CpuShares), int(node.NodeResources.Memory.MemoryMB)
 	if reserved := node.ReservedResources; reserved != nil {
-		cpu, memory = cpu-int(reserved.Cpu.CpuShares), memory-int(reserved.Memory.MemoryMB) //nolint:gosec // no node has that much
+		cpu, memory = cpu-int(reserved.Cpu.CpuShares), memory-int(reserved.Memory.MemoryMB)
 	}
 	f.add(cpu, nomad, "total", "cpu")
 	f.add(memory, nomad, "total", "memory")

@@ -1,4 +1,4 @@
-package jobs_test
+package feasible
 
 import (
 	"testing"
@@ -48,7 +48,7 @@ func TestConstraintsFollowNomadsOperators(t *testing.T) {
 		if tc.holds {
 			want = ""
 		}
-		if got := (jobs.Demand{Constraints: []jobs.Constraint{c}}).Mismatch(nodeToMatch()); got != want {
+		if got := Mismatch(jobs.Demand{Constraints: []jobs.Constraint{c}}, nodeToMatch()); got != want {
 			t.Errorf("%s: got %q, want %q", c, got, want)
 		}
 	}
@@ -70,7 +70,7 @@ func TestMismatchNamesWhatTheNodeLacks(t *testing.T) {
 		{jobs.Demand{HostVolumes: map[string]bool{"logs": false}}, `missing host volume "logs"`},
 		{jobs.Demand{Devices: map[string]int{"amd/gpu": 1}}, `missing device "amd/gpu"`},
 	} {
-		if got := tc.demand.Mismatch(nodeToMatch()); got != tc.want {
+		if got := Mismatch(tc.demand, nodeToMatch()); got != tc.want {
 			t.Errorf("%+v: got %q, want %q", tc.demand, got, tc.want)
 		}
 	}
@@ -84,7 +84,7 @@ func TestClosedNodeMatchesNothing(t *testing.T) {
 	} {
 		node := nodeToMatch()
 		closeNode(node)
-		if got := (jobs.Demand{}).Mismatch(node); got != want {
+		if got := Mismatch(jobs.Demand{}, node); got != want {
 			t.Errorf("got %q, want %q", got, want)
 		}
 	}

@@ -1,9 +1,7 @@
-package jobs
+package feasible
 
 import (
 	"cmp"
-	"fmt"
-	"maps"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,137 +9,20 @@ import (
 
 	"github.com/hashicorp/go-version"
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/jobs"
 )
 
-// Constraint is a job's condition on the node that runs it.
-type Constraint struct {
-	Attribute string `json:"attribute"`
-	Operator  string `json:"operator"`
-	Value     string `json:"value,omitempty"`
-}
-
-// String gives the constraint as Nomad prints it.
-func (c Constraint) String() string {
-	return strings.TrimSpace(c.Attribute + " " + c.Operator + " " + c.Value)
-}
-
-// Mismatch says why the group may not run on the node however empty it is, or
-// returns "" if it may. Nomad stays the judge, so whatever cannot be decided
-// here counts as a match. The words do not name the node, so that equal
-// answers can be counted.
-func (d Demand) Mismatch(node *api.Node) string {
-	for _, check := range []func(*api.Node) string{
-		d.placeMismatch, d.driverMismatch, d.constraintMismatch, d.volumeMismatch, d.deviceMismatch, closedNode,
-	} {
-		if why := check(node); why != "" {
-			return why
-		}
-	}
-	return ""
-}
-
-func closedNode(node *api.Node) string {
-	switch {
-	case node.Status != api.NodeStatusReady:
-		return "node is " + cmp.Or(node.Status, "not ready")
-	case node.Drain || node.DrainStrategy != nil:
-		return "node is draining"
-	case node.SchedulingEligibility == api.NodeSchedulingIneligible:
-		return "node is ineligible"
-	}
-	return ""
-}
-
-func (d Demand) placeMismatch(node *api.Node) string {
-	inDatacenter := func(pattern string) bool { return wildcardMatch(pattern, node.Datacenter) }
-	if len(d.Datacenters) > 0 && !slices.ContainsFunc(d.Datacenters, inDatacenter) {
-		return "not in datacenter " + strings.Join(d.Datacenters, " or ")
-	}
-	// A job that names no pool gets its namespace's default, which is nearly
-	// always the pool "default".
-	pool := cmp.Or(d.NodePool, api.NodePoolDefault)
-	if pool != api.NodePoolAll && pool != cmp.Or(node.NodePool, api.NodePoolDefault) {
-		return "not in node pool " + pool
-	}
-	return ""
-}
-
-// wildcardMatch matches text against a pattern in which * stands for anything.
-func wildcardMatch(pattern, text string) bool {
-	head, tail, wild := strings.Cut(pattern, "*")
-	if !wild {
-		return pattern == text
-	}
-	text, ok := strings.CutPrefix(text, head)
-	for ok && strings.Contains(tail, "*") {
-		head, tail, _ = strings.Cut(tail, "*")
-		_, text, ok = strings.Cut(text, head)
-	}
-	return ok && strings.HasSuffix(text, tail)
-}
-
-func (d Demand) driverMismatch(node *api.Node) string {
-	for _, name := range d.Drivers {
-		info := node.Drivers[name]
-		enabled, _ := strconv.ParseBool(node.Attributes["driver."+name])
-		switch {
-		case info == nil && enabled:
-		case info == nil || !info.Detected:
-			return fmt.Sprintf("missing driver %q", name)
-		case !info.Healthy:
-			return fmt.Sprintf("driver %q is unhealthy", name)
-		}
-	}
-	return ""
-}
-
-func (d Demand) volumeMismatch(node *api.Node) string {
-	for _, source := range slices.Sorted(maps.Keys(d.HostVolumes)) {
-		volume := node.HostVolumes[source]
-		if volume == nil {
-			return fmt.Sprintf("missing host volume %q", source)
-		}
-		if volume.ReadOnly && d.HostVolumes[source] {
-			return fmt.Sprintf("host volume %q is read-only", source)
-		}
-	}
-	return ""
-}
-
-func (d Demand) deviceMismatch(node *api.Node) string {
-	var devices []*api.NodeDeviceResource
-	if node.NodeResources != nil {
-		devices = node.NodeResources.Devices
-	}
-	for _, name := range slices.Sorted(maps.Keys(d.Devices)) {
-		answers := func(have *api.NodeDeviceResource) bool {
-			return DeviceAnswers(have.Vendor+"/"+have.Type+"/"+have.Name, name)
-		}
-		if !slices.ContainsFunc(devices, answers) {
-			return fmt.Sprintf("missing device %q", name)
-		}
-	}
-	return ""
-}
-
-// DeviceAnswers reports whether a node's device, given as vendor/type/model,
-// is one that a job can ask for by the name.
-func DeviceAnswers(device, name string) bool {
-	vendor, rest, _ := strings.Cut(device, "/")
-	kind, _, _ := strings.Cut(rest, "/")
-	return name == device || name == kind || name == vendor+"/"+kind
-}
-
-func (d Demand) constraintMismatch(node *api.Node) string {
+func constraintMismatch(d jobs.Demand, node *api.Node) string {
 	for _, c := range d.Constraints {
-		if !c.holds(node) {
+		if !holds(c, node) {
 			return "constraint " + c.String()
 		}
 	}
 	return ""
 }
 
-func (c Constraint) holds(node *api.Node) bool {
+func holds(c jobs.Constraint, node *api.Node) bool {
 	left, hasLeft, knownLeft := nodeValue(c.Attribute, node)
 	right, hasRight, knownRight := nodeValue(c.Value, node)
 	if !knownLeft || !knownRight {
