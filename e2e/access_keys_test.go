@@ -79,7 +79,7 @@ func TestKeysRotateTwiceUnderLoadOnTwoReplicasWithNoFailedCall(t *testing.T) {
 			for ok := true; ok && !done.Load(); rounds.Add(1) {
 				var issued struct{ Token string }
 				var r request
-				ok = try(root.token, "POST", issuer+"/tokens", object{"subject": "ana", "expires": "1h"}, &issued) &&
+				ok = try(root.token, "POST", issuer+"/tokens", object{"subject": "ana", "ttl": "1h"}, &issued) &&
 					try(issued.Token, "POST", other+"/job?wait=60s", object{"template": "idle"}, &r)
 				if ok && r.State != "claimed" {
 					t.Errorf("not claimed: %s", r)

@@ -213,14 +213,14 @@ func TestASessionCookieStandsInForTheTokenOnUshersOwnPages(t *testing.T) {
 
 func TestWithoutAuthenticationUsherStaysLocal(t *testing.T) {
 	t.Parallel()
-	u := startUsher(t, usherOptions{Flags: []string{"--allowed-host", "usher.test"}})
+	u := startUsher(t, usherOptions{Flags: []string{"--allowed-hosts", "usher.test"}})
 	if me := u.MustCLI("whoami"); !strings.Contains(me, "operator") {
 		t.Errorf("usher whoami printed:\n%s", me)
 	}
 	u.Call("POST", "/queue/pause", nil, "Origin", "http://elsewhere.test").Want(403)
 	u.Call("GET", "/job", nil, "Host", "rebound.test").Want(403)
 	u.Call("GET", "/job", nil, "Host", "usher.test").OK()
-	u.Call("POST", "/invitations", object{"template": "key", "seats": 1, "expires": "1h"}).Want(409)
+	u.Call("POST", "/invitations", object{"template": "key", "seats": 1, "ttl": "1h"}).Want(409)
 
 	// The port is the first replica's, so nothing is exposed even if the check is broken.
 	_, port, _ := strings.Cut(u.Replicas[0].Addr, ":")

@@ -270,7 +270,7 @@ lease {
   warn = "59m56s"
 }`)
 	var invitation struct{ Path string }
-	root.Call("POST", "/invitations", object{"template": "workshop", "seats": 1, "expires": "4h"}).OK().Into(&invitation)
+	root.Call("POST", "/invitations", object{"template": "workshop", "seats": 1, "ttl": "4h"}).OK().Into(&invitation)
 	p := b.open(t, root.URL())
 	p.Go(invitation.Path)
 	p.Type(`[name="inputs.name"]`, "Dee")
@@ -326,6 +326,10 @@ func TestConsolePagesFollowTheRolesOfTheAPI(t *testing.T) {
 	}
 	if page := ana.Call("GET", "/ui/templates/key", nil).OK().Body; strings.Contains(page, "Revisions") {
 		t.Errorf("a client is shown a template's history: %s", page)
+	}
+	limited := root.asPerson("cy", jwt.MapClaims{"roles": []string{"author"}, "templates": []string{"web-*"}})
+	if page := limited.Call("GET", "/ui/templates/key", nil).OK().Body; strings.Contains(page, "What changed") {
+		t.Errorf("an author is shown the files of a template that is not theirs: %s", page)
 	}
 
 	cookie := "usher_session=" + root.token

@@ -23,7 +23,7 @@ type Snapshot struct {
 	Now, Clock time.Time
 	Settings   Settings
 	Shapes     []Shape
-	// AllShapes counts the shapes, in the window or not.
+	// AllShapes counts the shapes, in the range or not.
 	AllShapes int
 	// Starting counts requests, and Warm the ready members of all pools.
 	Starting, Warm int
@@ -66,11 +66,11 @@ func (o Order) Compare(other Order) int {
 
 var snapshotScript = newScript("snapshot")
 
-// Snapshot reads the front of the list. Its cost depends on the window, and not
+// Snapshot reads the front of the list. Its cost depends on the range, and not
 // on how many requests wait.
-func (q *Queue) Snapshot(ctx context.Context, window Range) (Snapshot, error) {
-	window.Shapes, window.Heads = max(window.Shapes, 1), max(window.Heads, 1)
-	reply, err := q.run(ctx, snapshotScript, window).Slice()
+func (q *Queue) Snapshot(ctx context.Context, covered Range) (Snapshot, error) {
+	covered.Shapes, covered.Heads = max(covered.Shapes, 1), max(covered.Heads, 1)
+	reply, err := q.run(ctx, snapshotScript, covered).Slice()
 	if err != nil {
 		return Snapshot{}, err
 	}

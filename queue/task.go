@@ -44,9 +44,9 @@ type Task struct {
 
 	State string `json:"state"`
 	Votes []Vote `json:"votes,omitempty"`
-	// AskedAt and Expires are set by Tasks and OpenTasks, while it is open.
-	AskedAt   time.Time `json:"asked,omitzero"`
-	ExpiresAt time.Time `json:"expires,omitzero"`
+	// AskedAt and ExpiresAt are set by Tasks and OpenTasks, while it is open.
+	AskedAt   time.Time `json:"asked_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
 }
 
 // Vote is one person's decision. A time-out is a rejection by nobody.
@@ -57,7 +57,7 @@ type Vote struct {
 	Approve bool              `json:"approve"`
 	Comment string            `json:"comment,omitempty"`
 	Values  map[string]string `json:"values,omitempty"`
-	Time    time.Time         `json:"at"`
+	Time    time.Time         `json:"time"`
 }
 
 // Identity is the ID that the task has or will get. Whoever asks the same

@@ -2,6 +2,8 @@ package main
 
 import (
 	"fmt"
+	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -21,13 +23,15 @@ func rejectCommand(a *app) *cobra.Command {
 
 func decisionCommand(a *app, verb, summary string) *cobra.Command {
 	var decision api.Decision
+	var owner string
 	command := &cobra.Command{
 		Use:   verb + " REQUEST",
 		Short: summary,
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var decided api.Approvals
-			if err := a.client.Post(cmd.Context(), client.Path("approvals", args[0], verb), decision, &decided); err != nil {
+			call := client.Call{Method: http.MethodPost, Path: client.Path("approvals", args[0], verb), Query: url.Values{"owner": {owner}}, Body: decision}
+			if err := a.client.Do(cmd.Context(), call, &decided); err != nil {
 				return err
 			}
 			return a.show(decided, func() {
@@ -37,10 +41,11 @@ func decisionCommand(a *app, verb, summary string) *cobra.Command {
 			})
 		},
 	}
+	addOwnerFlag(command, &owner)
 	flags := command.Flags()
 	flags.StringVarP(&decision.Comment, "comment", "m", "", "`text` for the record")
 	flags.StringVar(&decision.Task, "task", "", "decide only the task with this `ID`, or those of this stage")
-	flags.StringArrayVar(&decision.Groups, "group", nil, "speak only for this `group` (repeatable)")
+	flags.StringSliceVar(&decision.Groups, "group", nil, "speak only for this `group` (repeatable)")
 	if verb == "approve" {
 		decision.Values = map[string]string{}
 		flags.Func("value", "fill in one of the task's fields, as `name=value` (repeatable)", func(pair string) error {

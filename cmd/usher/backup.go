@@ -4,38 +4,21 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"path/filepath"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
 	"github.com/usherq/usher/internal/backup"
-	"github.com/usherq/usher/internal/redisconn"
-	"github.com/usherq/usher/internal/server"
 	"github.com/usherq/usher/queue"
 )
 
-// storeFlags is how a command that goes straight to Redis finds an installation.
-type storeFlags struct{ url, installation string }
-
-func (f *storeFlags) addTo(command *cobra.Command) {
-	command.Flags().StringVar(&f.url, "redis", defaultRedis, "the `URL` of Redis, as for usher serve")
-	command.Flags().StringVar(&f.installation, "installation", defaultInstallation, "the installation's `name`")
-}
-
-func (f *storeFlags) with(do func(backup.Options) error) (err error) {
-	options := backup.Options{Installation: f.installation, Format: queue.Format}
-	if options.Prefix, err = server.Prefix(f.installation); err != nil {
-		return err
-	}
-	redisconn.LogTo(slog.New(slog.DiscardHandler))
-	if options.Redis, err = redisconn.Open(f.url); err != nil {
-		return err
-	}
-	defer options.Redis.Close()
-	return do(options)
+func (f storeFlags) withBackup(do func(backup.Options) error) error {
+	return f.with(func(client redis.UniversalClient, prefix string) error {
+		return do(backup.Options{Redis: client, Prefix: prefix, Installation: f.installation, Format: queue.Format})
+	})
 }
 
 func backupCommand(a *app) *cobra.Command {
@@ -49,7 +32,7 @@ at one instant. Redis takes no writes meanwhile, from anyone; to Usher that is a
 outage. The file holds secrets.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			return store.with(func(options backup.Options) error {
+			return store.withBackup(func(options backup.Options) error {
 				keys, err := writeBackup(cmd.Context(), options, args[0], !noPause)
 				if err != nil {
 					return err
@@ -58,7 +41,7 @@ outage. The file holds secrets.`,
 			})
 		},
 	}
-	store.addTo(command)
+	store.addTo(command.Flags(), defaultRedis, "the `URL` of Redis, as for usher serve")
 	command.Flags().BoolVar(&noPause, "no-pause", false, "do not pause Redis; every replica must be stopped")
 	return command
 }
@@ -100,7 +83,7 @@ any newer jobs as orphans.`,
 				return err
 			}
 			defer file.Close()
-			return store.with(func(options backup.Options) error {
+			return store.withBackup(func(options backup.Options) error {
 				header, keys, err := backup.Restore(cmd.Context(), options, file, replace)
 				if err != nil {
 					return fmt.Errorf("%s: %w", args[0], err)
@@ -111,7 +94,7 @@ any newer jobs as orphans.`,
 			})
 		},
 	}
-	store.addTo(command)
-	command.Flags().BoolVar(&replace, "replace", false, "discard what Redis has of the installation")
+	store.addTo(command.Flags(), defaultRedis, "the `URL` of Redis, as for usher serve")
+	command.Flags().BoolVar(&replace, "discard-existing", false, "discard what Redis has of the installation")
 	return command
 }

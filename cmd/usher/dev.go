@@ -10,13 +10,12 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/redisconn"
-	"github.com/usherq/usher/internal/server"
 	"github.com/usherq/usher/templates"
 )
 
@@ -113,20 +112,12 @@ func (d *dev) prepare(ctx context.Context, stack *devstack.Stack) error {
 	if err != nil {
 		return err
 	}
-	return d.loadExamples(ctx, stack)
+	return storeFlags{stack.RedisURL, d.serve.Installation}.with(func(client redis.UniversalClient, prefix string) error {
+		return loadExamples(ctx, templates.NewStore(client, prefix))
+	})
 }
 
-func (d *dev) loadExamples(ctx context.Context, stack *devstack.Stack) error {
-	prefix, err := server.Prefix(d.serve.Installation)
-	if err != nil {
-		return err
-	}
-	redis, err := redisconn.Open(stack.RedisURL)
-	if err != nil {
-		return err
-	}
-	defer redis.Close()
-	store := templates.NewStore(redis, prefix)
+func loadExamples(ctx context.Context, store *templates.Store) error {
 	for _, example := range templates.Examples() {
 		_, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example", Check: withoutPool})
 		if err != nil && !errors.Is(err, errHasPool) {

@@ -1,19 +1,17 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
 	"github.com/usherq/usher/internal/doctor"
-	"github.com/usherq/usher/internal/redisconn"
 )
 
 func doctorCommand(a *app) *cobra.Command {
-	var redisURL, installation string
+	var store storeFlags
 	var replicas int
 	command := &cobra.Command{
 		Use:   "doctor",
@@ -30,8 +28,11 @@ before Usher runs, and when it cannot.`,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var report doctor.Report
 			var err error
-			if redisURL != "" {
-				report, err = examineFromHere(cmd.Context(), redisURL, doctor.Options{Prefix: "{" + installation + "}:", Replicas: replicas})
+			if store.url != "" {
+				err = store.with(func(client redis.UniversalClient, prefix string) error {
+					report = doctor.Examine(cmd.Context(), doctor.Options{Redis: client, Prefix: prefix, Replicas: replicas})
+					return nil
+				})
 			} else if err = a.client.Get(cmd.Context(), "/doctor", nil, &report); err != nil {
 				err = fmt.Errorf("%w\nTo check without a running Usher, give --redis URL", err)
 			}
@@ -41,19 +42,9 @@ before Usher runs, and when it cannot.`,
 			return a.showFindings(report)
 		},
 	}
-	command.Flags().StringVar(&redisURL, "redis", "", "check from here, with the Redis at this `URL`")
-	command.Flags().StringVar(&installation, "installation", "usher", "with --redis, the installation's `name`")
+	store.addTo(command.Flags(), "", "check from here, with the Redis at this `URL`")
 	command.Flags().IntVar(&replicas, "redis-replicas", 0, "with --redis, the `number` that usher serve is given")
 	return command
-}
-
-func examineFromHere(ctx context.Context, redisURL string, options doctor.Options) (report doctor.Report, err error) {
-	redisconn.LogTo(slog.New(slog.DiscardHandler))
-	if options.Redis, err = redisconn.Open(redisURL); err != nil {
-		return report, err
-	}
-	defer options.Redis.Close()
-	return doctor.Examine(ctx, options), nil
 }
 
 func (a *app) showFindings(report doctor.Report) error {

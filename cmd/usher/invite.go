@@ -25,7 +25,7 @@ template. A browser takes a seat with its first request.`,
 				api.InvitationLink
 				URL string `json:"url"`
 			}
-			body := api.NewInvitation{Template: args[0], Seats: seats, TTL: lifetime.String()}
+			body := api.NewInvitation{Template: args[0], Seats: seats, TTL: api.Scalar(lifetime.String())}
 			if err := a.client.Post(cmd.Context(), "/invitations", body, &made); err != nil {
 				return err
 			}
@@ -38,7 +38,7 @@ template. A browser takes a seat with its first request.`,
 		},
 	}
 	cmd.Flags().IntVar(&seats, "seats", 30, "how many browsers may make a request")
-	cmd.Flags().DurationVar(&lifetime, "expires", 4*time.Hour, "how long the link, and its guests' access, lasts")
+	durationFlag(cmd.Flags(), &lifetime, "expires", 4*time.Hour, "how long the link, and its guests' access, lasts")
 	cmd.AddCommand(inviteListCommand(a), inviteRevokeCommand(a))
 	return cmd
 }

@@ -43,7 +43,7 @@ func moduleAddCommand(a *app) *cobra.Command {
 		},
 	}
 	command.Flags().StringVar(&body.Secret, "module-secret", "", moduleSecretHelp)
-	command.Flags().StringVar(&body.Timeout, "call-timeout", "", "the `duration` that one call may take (default 10s)")
+	command.Flags().StringVar((*string)(&body.Timeout), "call-timeout", "", "the `duration` that one call may take (default 10s)")
 	command.Flags().BoolVar(&body.Replace, "replace", false, "take the kind over from a module at another URL")
 	return command
 }
@@ -112,7 +112,7 @@ make one real resource, update it and destroy it, with every task approved.`,
 	flags.StringVar(&options.Secret, "module-secret", "", moduleSecretHelp)
 	flags.Func("config", "the stage's config as `JSON` (default: the first of the schema's examples)", jsonObjectFlag(&options.Config))
 	flags.Func("changed", "the config to update it to, as `JSON` (default: the second)", jsonObjectFlag(&options.Changed))
-	flags.DurationVar(&options.Patience, "patience", 0, "how long one check may take (default 2m)")
+	durationFlag(flags, &options.Patience, "patience", 0, "how long one check may take (default 2m)")
 	return command
 }
 

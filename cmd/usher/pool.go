@@ -84,16 +84,14 @@ the window opens, ahead of the waiting list. The template needs no pool block.`,
 			return a.show(w, func() {
 				a.say("Window %s holds %d of %s from %s until %s", w.ID, w.Size, w.Template,
 					w.From.Local().Format(windowTime), w.Until.Local().Format(windowTime))
-				if w.Warning != "" {
-					a.note("Warning: %s", w.Warning)
-				}
+				warnAll(a, w.Warnings)
 			})
 		},
 	}
 	inputs.addTo(command)
 	flags := command.Flags()
 	flags.IntVar(&body.Size, "size", 0, "how many environments to hold")
-	flags.DurationVar(&length, "for", 0, "how long the window stays open")
+	durationFlag(flags, &length, "for", 0, "how long the window stays open")
 	flags.Func("from", "the `time` that it opens: 08:45, \"2030-01-31 08:45\" or RFC 3339 (default: now)", func(text string) (err error) {
 		body.From, err = parseOpening(text, time.Now())
 		return err

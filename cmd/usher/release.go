@@ -71,31 +71,6 @@ func awaitEnd(cmd *cobra.Command, a *app, r api.Request) (api.Request, error) {
 	return r, nil
 }
 
-func extendCommand(a *app) *cobra.Command {
-	var owner string
-	command := &cobra.Command{
-		Use:     "extend REQUEST DURATION",
-		Short:   "Make a request last this long from now",
-		Example: "usher extend pr-42 2h",
-		Args:    cobra.ExactArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) error {
-			r, err := actOn(cmd, a, args[0], owner, "extend", api.Extension{TTL: api.Scalar(args[1])})
-			if err != nil {
-				return err
-			}
-			return a.show(r, func() {
-				if r.ExpiresAt.IsZero() {
-					a.say("Request %s will last %s from its claim.", r.ID, r.TTL)
-					return
-				}
-				a.say("Request %s expires %s.", r.ID, inTime(r.ExpiresAt))
-			})
-		},
-	}
-	addOwnerFlag(command, &owner)
-	return command
-}
-
 // actOn posts to one of a request's actions.
 func actOn(cmd *cobra.Command, a *app, ref, owner, action string, body any) (r api.Request, err error) {
 	call := client.Call{Method: http.MethodPost, Path: client.Path("job", ref, action), Query: url.Values{"owner": {owner}}, Body: body}

@@ -3,11 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
-	"os"
-	"strings"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"github.com/usherq/usher/internal/client"
 )
@@ -46,6 +43,9 @@ Every flag can also be set by a variable: --addr is USHER_ADDR.`,
 			if err := flagsFromEnvironment(cmd.Flags()); err != nil {
 				return &exitError{exitUsage, err}
 			}
+			if err := cmd.ValidateFlagGroups(); err != nil {
+				return usageError(cmd, err)
+			}
 			a.client = client.New(a.connection)
 			return nil
 		},
@@ -69,21 +69,6 @@ Every flag can also be set by a variable: --addr is USHER_ADDR.`,
 	}
 	explainMisuse(root)
 	return root
-}
-
-// flagsFromEnvironment sets each flag that was not given from its variable.
-func flagsFromEnvironment(flags *pflag.FlagSet) (err error) {
-	flags.VisitAll(func(flag *pflag.Flag) {
-		variable := "USHER_" + strings.ToUpper(strings.ReplaceAll(flag.Name, "-", "_"))
-		value := os.Getenv(variable)
-		if err != nil || flag.Changed || value == "" {
-			return
-		}
-		if cause := flags.Set(flag.Name, value); cause != nil {
-			err = fmt.Errorf("%s: %w", variable, cause)
-		}
-	})
-	return err
 }
 
 // explainMisuse makes every command answer wrong arguments with its usage line.

@@ -30,9 +30,11 @@ func TestAVariableSetsAFlagThatWasNotGiven(t *testing.T) {
 
 func TestMisuseGivesTheUsageAndStatus2(t *testing.T) {
 	for args, want := range map[string]string{
-		"verson":         `did you mean "version"?`,
-		"version extra":  "Usage: usher version",
-		"version --nope": "unknown flag: --nope",
+		"verson":                     `did you mean "version"?`,
+		"version extra":              "Usage: usher version",
+		"version --nope":             "unknown flag: --nope",
+		"submit lab --wait --detach": "Usage: usher submit",
+		"token list":                 "no list of tokens",
 	} {
 		if _, message, status := usher(t, strings.Fields(args)...); status != exitUsage || !strings.Contains(message, want) {
 			t.Errorf("usher %s: status %d, message %q", args, status, message)
@@ -58,6 +60,26 @@ func TestDurationsAreBrief(t *testing.T) {
 	} {
 		if got := brief(d); got != want {
 			t.Errorf("brief(%s) = %s, want %s", d, got, want)
+		}
+	}
+}
+
+func TestAFlagWinsOverItsRivalsVariable(t *testing.T) {
+	t.Setenv("USHER_JWT_SECRET", strings.Repeat("s", 32))
+	if _, message, status := usher(t, "token", "ana", "--redis", "no URL"); status != 1 || !strings.Contains(message, "redis URL") {
+		t.Errorf("the token was signed with the secret: status %d, message %q", status, message)
+	}
+	t.Setenv("USHER_REDIS", "no URL")
+	if _, message, status := usher(t, "token", "ana", "--expires", "7d"); status != 0 {
+		t.Errorf("with both variables set: status %d, message %q", status, message)
+	}
+}
+
+func TestAnInstallationsNameIsCheckedBeforeRedisIsTouched(t *testing.T) {
+	for _, command := range []string{"token ana", "doctor", "backup file"} {
+		args := append(strings.Fields(command), "--redis", "no URL", "--installation", "Prod")
+		if _, message, status := usher(t, args...); status != 1 || !strings.Contains(message, "Prod") {
+			t.Errorf("usher %s: status %d, message %q", command, status, message)
 		}
 	}
 }

@@ -22,7 +22,7 @@ func registerAccess(flags *pflag.FlagSet, a *server.Access) {
 	flags.StringSliceVar(&a.Console.Scopes, "oidc-scopes", []string{"profile"}, "the `scopes` that the console asks for beside openid")
 	flags.StringVar(&a.Console.NomadUI, "nomad-ui", "", "the `URL` of Nomad in the console's links (default: $NOMAD_ADDR)")
 	flags.BoolVar(&a.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback though every caller is an operator, or leave Manticore's routes open")
-	flags.StringSliceVar(&a.Auth.Hosts, "allowed-host", nil, "a `name` that the API answers to while it has no authentication")
+	flags.StringSliceVar(&a.Auth.Hosts, "allowed-hosts", nil, "the `names` that the API answers to while it has no authentication")
 	flags.IntVar(&a.Auth.MaxPriority, "max-priority", auth.DefaultMaxPriority, "the highest `priority` that a client may ask for")
 	flags.StringVar(&a.RateLimit, "rate-limit", "", "the `rate` of changes allowed to each owner, such as 60/m (default: no limit)")
 	flags.IntVar(&a.AuditKeep, "audit-keep", audit.DefaultKeep, "how many audit entries to keep of clients' changes, and as many of the rest")

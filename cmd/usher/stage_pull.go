@@ -52,7 +52,7 @@ match. FILE appears only when it is whole.`,
 		},
 	}
 	command.Flags().StringVar(&from, "from", "", "take only a flag from this `stage`")
-	command.Flags().DurationVar(&patience, "patience", 10*time.Minute, "how long the download may take, with its retries")
+	durationFlag(command.Flags(), &patience, "patience", 10*time.Minute, "how long the download may take, with its retries")
 	return command
 }
 

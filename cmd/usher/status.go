@@ -118,8 +118,8 @@ func printRequest(a *app, r *api.Request) {
 }
 
 func importsOf(r *api.Request) string {
-	if _, imports, found := strings.Cut(r.Pins, " "); found {
-		return "(imports " + imports + ")"
+	if len(r.Pins) > 1 {
+		return "(imports " + strings.Join(r.Pins[1:], " ") + ")"
 	}
 	return ""
 }

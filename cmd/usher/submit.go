@@ -14,6 +14,7 @@ import (
 
 	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/duration"
 )
 
 // submission is the flags of usher submit.
@@ -67,8 +68,10 @@ usher submit migration --wait --timeout 20m`,
 	flags.StringArrayVar(&s.body.Replace, "replace", nil, "with --name, destroy this `stage` and create it again; may be repeated")
 	flags.StringVar(&s.key, "idempotency-key", "", "a repeat with the same `key` gives the same request")
 	flags.BoolVar(&s.tied, "wait", false, "for CI: wait for the result, and cancel the new request on Ctrl-C, SIGTERM or --timeout")
-	command.MarkFlagsMutuallyExclusive("wait", "detach")
-	command.MarkFlagsMutuallyExclusive("name", "idempotency-key")
+	for one, other := range map[string]string{"wait": "detach", "name": "idempotency-key"} {
+		command.MarkFlagsMutuallyExclusive(one, other)
+		rivals(flags, one, other)
+	}
 	return command
 }
 
@@ -89,7 +92,7 @@ func (s *submission) complete(cmd *cobra.Command) (err error) {
 	if s.notBefore == "" {
 		return nil
 	}
-	if delay, err := time.ParseDuration(s.notBefore); err == nil {
+	if delay, err := duration.Parse(s.notBefore); err == nil {
 		s.body.NotBefore = time.Now().Add(delay)
 	} else if s.body.NotBefore, err = time.Parse(time.RFC3339, s.notBefore); err != nil {
 		return fmt.Errorf("--not-before takes a time like 2030-01-31T09:00:00Z or a delay like 30m, not %q", s.notBefore)

@@ -64,6 +64,7 @@ func templateDiffCommand(a *app) *cobra.Command {
 		Short: "Compare two revisions, or a revision with local files",
 		Example: `  usher template diff shop               # what the latest revision changed
   usher template diff shop:stable shop:7
+  usher template diff shop stable 7      # the same
   usher template diff shop ./shop        # what a push would change`,
 		Args: cobra.RangeArgs(1, 3),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -147,7 +148,7 @@ func templateRollbackCommand(a *app) *cobra.Command {
 		Use:     "rollback NAME:REVISION",
 		Short:   "Push an earlier revision again, as a new one",
 		Example: `  usher template rollback shop:6 -m "7 leaks memory"`,
-		Args:    cobra.RangeArgs(1, 2),
+		Args:    cobra.RangeArgs(1, 2), // NAME REVISION will do too
 		RunE: func(cmd *cobra.Command, args []string) error {
 			return addRevision(cmd, a, templatePath(strings.Join(args, ":"), "rollback"), ifMatch, body)
 		},
@@ -163,7 +164,7 @@ func templateRetractCommand(a *app) *cobra.Command {
 		Short:   "Refuse new requests for a revision, and move its tags",
 		Long:    "Refuse new requests for a revision, and move its tags. Requests that were already\naccepted carry on.",
 		Example: `  usher template retract shop:7 --reason "leaks memory"`,
-		Args:    cobra.RangeArgs(1, 2),
+		Args:    cobra.RangeArgs(1, 2), // NAME REVISION will do too
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if body.Reason == "" {
 				return usageError(cmd, errors.New("give a --reason; whoever asks for the revision will be told it"))

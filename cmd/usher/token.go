@@ -6,20 +6,22 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
 	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/keyring"
-	"github.com/usherq/usher/internal/redisconn"
 )
 
 // signer is where the token commands find a key, if not behind the API.
-type signer struct{ secret, redis, installation string }
+type signer struct {
+	secret string
+	store  storeFlags
+}
 
 func tokenCommand(a *app) *cobra.Command {
 	var grant auth.Grant
@@ -36,7 +38,9 @@ in. Otherwise the server signs it, and you must be an operator.`,
   usher token ci --role author --templates 'web-*' --owner-prefix pr- --expires 720h`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			grant.Subject = args[0]
+			if grant.Subject = args[0]; grant.Subject == "list" || grant.Subject == "revoke" { // as usher invite has them
+				return usageError(cmd, errors.New("Usher keeps no list of tokens; usher token rotate --revoke ends all that it signed"))
+			}
 			if err := grant.Check(); err != nil {
 				return usageError(cmd, err)
 			}
@@ -53,10 +57,11 @@ in. Otherwise the server signs it, and you must be an operator.`,
 	flags.StringVar(&grant.OwnerPrefix, "owner-prefix", "", "let the holder act for owners whose names begin with this `prefix`")
 	flags.StringSliceVar(&grant.Templates, "templates", nil, "limit an author to the names that match these `patterns`")
 	flags.IntVar(&grant.MaxPriority, "priority-up-to", 0, "the holder's highest `priority`, in place of the server's ceiling")
-	flags.DurationVar(&grant.Lifetime, "expires", 24*time.Hour, "how long the token lasts")
+	durationFlag(flags, &grant.Lifetime, "expires", 24*time.Hour, "how long the token lasts")
 	flags.StringVar(&keys.secret, "jwt-secret", "", "sign with this shared `secret`")
-	cmd.PersistentFlags().StringVar(&keys.redis, "redis", "", "use the keys in the Redis at this `URL`, without the server")
-	cmd.PersistentFlags().StringVar(&keys.installation, "installation", "usher", "the installation's `name`, with --redis")
+	keys.store.addTo(cmd.PersistentFlags(), "", "use the keys in the Redis at this `URL`, without the server")
+	flags.AddFlagSet(cmd.PersistentFlags())
+	rivals(flags, "jwt-secret", "redis")
 	cmd.AddCommand(tokenRotateCommand(a, &keys))
 	return cmd
 }
@@ -66,7 +71,7 @@ func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Gra
 	switch {
 	case s.secret != "":
 		token.Token, err = grant.SignWithSecret(s.secret)
-	case s.redis != "":
+	case s.store.url != "":
 		err = s.withRing(func(ring *keyring.Ring) (err error) {
 			token.Token, err = grant.SignWithRing(ctx, ring)
 			return err
@@ -74,18 +79,14 @@ func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Gra
 	default:
 		err = server.Post(ctx, "/tokens", api.NewToken{
 			Subject: grant.Subject, Roles: grant.Roles, Groups: grant.Groups, OwnerPrefix: grant.OwnerPrefix,
-			Templates: grant.Templates, MaxPriority: grant.MaxPriority, TTL: grant.Lifetime.String(),
+			Templates: grant.Templates, MaxPriority: grant.MaxPriority, TTL: api.Scalar(grant.Lifetime.String()),
 		}, &token)
 	}
 	return token, err
 }
 
 func (s signer) withRing(use func(*keyring.Ring) error) error {
-	redis, err := redisconn.Open(s.redis)
-	if err != nil {
-		return err
-	}
-	return errors.Join(use(keyring.New(redis, "{"+s.installation+"}:")), redis.Close())
+	return s.store.with(func(client redis.UniversalClient, prefix string) error { return use(keyring.New(client, prefix)) })
 }
 
 func tokenRotateCommand(a *app, keys *signer) *cobra.Command {
@@ -115,7 +116,7 @@ second. Tokens from --jwt-secret or an OIDC issuer are not affected.`,
 }
 
 func (s signer) rotate(ctx context.Context, server *client.Client, revoke bool) (positions keyring.Positions, err error) {
-	if s.redis == "" {
+	if s.store.url == "" {
 		query := url.Values{"revoke": {strconv.FormatBool(revoke)}}
 		err = server.Do(ctx, client.Call{Method: http.MethodPost, Path: "/tokens/rotate", Query: query}, &positions)
 		return positions, err
@@ -129,24 +130,4 @@ func (s signer) rotate(ctx context.Context, server *client.Client, revoke bool) 
 		return err
 	})
 	return positions, err
-}
-
-func whoamiCommand(a *app) *cobra.Command {
-	return &cobra.Command{
-		Use:   "whoami",
-		Short: "Show who the server takes you for",
-		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			var caller auth.Principal
-			if err := a.client.Get(cmd.Context(), "/whoami", nil, &caller); err != nil {
-				return err
-			}
-			return a.show(caller, func() {
-				t := a.table("SUBJECT", "ROLES", "GROUPS", "OWNER PREFIX", "TEMPLATES", "MAX PRIORITY")
-				t.row(caller.Subject, strings.Join(caller.Roles, ","), strings.Join(caller.Groups, ","),
-					caller.OwnerPrefix, strings.Join(caller.Templates, ","), caller.MaxPriority)
-				t.flush()
-			})
-		},
-	}
 }

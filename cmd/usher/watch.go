@@ -33,7 +33,7 @@ type waitFlags struct {
 
 func (f *waitFlags) addTo(command *cobra.Command) {
 	command.Flags().BoolVarP(&f.detach, "detach", "d", false, "print the request's ID and do not wait")
-	command.Flags().DurationVar(&f.timeout, "timeout", 0, "stop waiting after this long, and exit with 124")
+	durationFlag(command.Flags(), &f.timeout, "timeout", 0, "stop waiting after this long, and exit with 124")
 }
 
 // watcher shows a request's progress until there is a result, and then that.

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -35,16 +36,12 @@ type Approval struct {
 type Approvals struct {
 	Total int        `json:"total" doc:"An upper bound where there is more than one page."`
 	Items []Approval `json:"items"`
-	Next  string     `json:"next,omitempty"`
+	Next  string     `json:"next"`
 }
 
 type inboxInput struct {
 	Limit  int    `query:"limit" default:"50" minimum:"1" maximum:"500"`
 	Cursor string `query:"cursor"`
-}
-
-type approvalsInput struct {
-	ID string `path:"id" doc:"The request's ID or name."`
 }
 
 func (s *Server) approvalRoutes() {
@@ -114,8 +111,8 @@ func (s *Server) scanInbox(ctx context.Context, start, limit int) (found []queue
 	return found, end, total, nil
 }
 
-func (s *Server) approvalsOf(ctx context.Context, in *approvalsInput) (*reply[Approvals], error) {
-	request, tasks, err := s.visibleTasks(ctx, in.ID)
+func (s *Server) approvalsOf(ctx context.Context, in *RequestRef) (*reply[Approvals], error) {
+	request, tasks, err := s.visibleTasks(ctx, *in)
 	if err != nil {
 		return nil, err
 	}
@@ -124,10 +121,10 @@ func (s *Server) approvalsOf(ctx context.Context, in *approvalsInput) (*reply[Ap
 
 // visibleTasks shows a request's tasks to its owner, and to anyone else only
 // those of their groups. An approver may know another owner's request by name.
-func (s *Server) visibleTasks(ctx context.Context, ref string) (queue.Request, []queue.Task, error) {
+func (s *Server) visibleTasks(ctx context.Context, ref RequestRef) (queue.Request, []queue.Task, error) {
 	caller := auth.From(ctx)
-	missing := problem(http.StatusNotFound, "there is no request %q of yours, or with a task for your groups; usher approvals lists the IDs", ref)
-	request, err := s.Queue.Find(ctx, queue.Ref{Text: ref, Owner: caller.Subject, AnyOwner: true})
+	missing := problem(http.StatusNotFound, "there is no request %q of yours, or with a task for your groups; usher approvals lists the IDs", ref.ID)
+	request, err := s.Queue.Find(ctx, queue.Ref{Text: ref.ID, Owner: cmp.Or(ref.Owner, caller.Subject), AnyOwner: ref.Owner == ""})
 	if errors.Is(err, queue.ErrNotFound) || errors.Is(err, queue.ErrConflict) && !caller.Is(auth.Operator) {
 		return request, nil, missing
 	}

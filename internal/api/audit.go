@@ -85,7 +85,7 @@ func (a *audited) detail() string {
 func (s *Server) nextAudited(ctx context.Context, c *gin.Context, route Route) {
 	call := &audited{entry: audit.Entry{
 		Who: auth.From(ctx).Subject, Action: route.ID, Target: c.Request.URL.RequestURI(), From: c.RemoteIP(),
-		Routine: route.Access == AnyCaller && !strings.Contains(route.Path, "approv"),
+		Routine: route.Access == AnyCaller && !strings.HasPrefix(route.Path, "/approvals"),
 	}}
 	ctx = context.WithValue(ctx, auditedKey{}, call)
 	c.Request = c.Request.WithContext(ctx)

@@ -25,7 +25,7 @@ type Decision struct {
 }
 
 type decisionInput struct {
-	ID   string `path:"id" doc:"The request's ID or name."`
+	RequestRef
 	Body *Decision
 }
 
@@ -37,7 +37,7 @@ type ballot struct {
 
 func (s *Server) decide(approve bool) func(context.Context, *decisionInput) (*reply[Approvals], error) {
 	return func(ctx context.Context, in *decisionInput) (*reply[Approvals], error) {
-		request, tasks, err := s.visibleTasks(ctx, in.ID)
+		request, tasks, err := s.visibleTasks(ctx, in.RequestRef)
 		if err != nil {
 			return nil, err
 		}

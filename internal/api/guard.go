@@ -5,14 +5,12 @@ import (
 	"errors"
 	"net/http"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"github.com/gin-gonic/gin"
 
 	"github.com/usherq/usher/internal/auth"
-	"github.com/usherq/usher/queue"
 )
 
 // guestRoutes is all that an invitation opens. A route that is not listed is
@@ -133,41 +131,4 @@ func refusalProblem(err error) *Problem {
 		return p.retryAfter(refusal.RetryAfter)
 	}
 	return p
-}
-
-// allowedTemplate returns the template that the caller gets by asking for one.
-// A guest gets the invitation's, at the revision or tag that it names.
-func allowedTemplate(ctx context.Context, asked string) (string, error) {
-	guest := auth.From(ctx).Guest
-	if guest == nil {
-		return asked, nil
-	}
-	if name, _, _ := strings.Cut(guest.Template, ":"); asked != name && asked != guest.Template {
-		return "", problem(http.StatusForbidden, "your invitation is for the template %q only", guest.Template)
-	}
-	return guest.Template, nil
-}
-
-// clearSubmission is the last step before a request is stored. It counts the
-// request against its owner's rate, and fits a guest's to the invitation.
-func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submission) error {
-	if _, err := s.count(ctx, submission.Owner); err != nil {
-		return err
-	}
-	caller := auth.From(ctx)
-	if caller.Guest == nil {
-		return nil
-	}
-	if !submission.NotBefore.IsZero() {
-		return invalid("not_before", "a guest's request cannot be put off, since it could then outlast the invitation; leave it out")
-	}
-	// Once the invitation ends, the guest can no longer release anything.
-	left := max(time.Until(caller.Guest.ExpiresAt), time.Second)
-	for _, limit := range []*time.Duration{&submission.TTL, &submission.MaxWait} {
-		if *limit == 0 || *limit > left {
-			*limit = left
-		}
-	}
-	submission.Name = guestRequestName
-	return s.Invitations.TakeSeat(ctx, caller)
 }

@@ -80,7 +80,7 @@ func TestStreamsEndWhenTheirTokenIsRevoked(t *testing.T) {
 				return nil
 			}, true), nil
 		})
-	ana := r.issue(`{"subject": "ana", "expires": "1h"}`)
+	ana := r.issue(`{"subject": "ana", "ttl": "1h"}`)
 	events, text := r.open("/events", ana), r.open("/quiet", ana)
 	if _, err := r.Ring.Revoke(t.Context()); err != nil {
 		t.Fatal(err)
@@ -113,8 +113,8 @@ func TestAStreamOutlivesAnOutageOfWhatChecksItsToken(t *testing.T) {
 
 func TestAnAuthorLimitedByNameReadsNoOtherTemplatesSource(t *testing.T) {
 	r := newJobRig(t)
-	own := r.issue(`{"subject": "ana", "roles": ["author"], "templates": ["la*"], "expires": "1h"}`)
-	other := r.issue(`{"subject": "bo", "roles": ["author"], "templates": ["web-*"], "expires": "1h"}`)
+	own := r.issue(`{"subject": "ana", "roles": ["author"], "templates": ["la*"], "ttl": "1h"}`)
+	other := r.issue(`{"subject": "bo", "roles": ["author"], "templates": ["web-*"], "ttl": "1h"}`)
 	for _, part := range []string{"files", "diff", "merged"} {
 		r.call("GET", "/templates/lab:1/"+part, "", own...).want(200)
 		r.call("GET", "/templates/lab:1/"+part, "", other...).want(403, "web-*")
@@ -128,7 +128,7 @@ func TestPaddingABodyHidesNoTokenFromTheAuditLog(t *testing.T) {
 	r := newJobRig(t)
 	r.Audit = audit.New(teststack.Redis(t), "{test}:", audit.Options{})
 	padding := strings.Repeat(" ", maxAuditedBody)
-	ana := r.issue(`{` + padding + `"subject": "ana", "roles": ["operator"], "expires": "1h"}`)
+	ana := r.issue(`{` + padding + `"subject": "ana", "roles": ["operator"], "ttl": "1h"}`)
 	r.call("PUT", "/templates/lab/tags/stable", `{`+padding+`}`, ana...).want(200)
 	r.call("GET", "/audit?action=issue-token", "", ana...).want(200, `roles=[\"operator\"] subject=\"ana\"`)
 	r.call("GET", "/audit?action=tag-template", "", ana...).want(200, "too long")
@@ -137,7 +137,7 @@ func TestPaddingABodyHidesNoTokenFromTheAuditLog(t *testing.T) {
 func TestADeclarationCountsOnceAgainstItsOwner(t *testing.T) {
 	r := newJobRig(t)
 	r.Limiter = auth.NewLimiter(teststack.Redis(t), "{test}:", auth.Rate{Calls: 2, Period: time.Hour})
-	service := r.issue(`{"subject": "ci", "owner_prefix": "pr-", "expires": "1h"}`)
+	service := r.issue(`{"subject": "ci", "owner_prefix": "pr-", "ttl": "1h"}`)
 	for _, owner := range []string{"pr-1", "pr-2", "ci"} {
 		body := `{"template": "lab", "owner": "` + owner + `"}`
 		for _, status := range []int{202, 202, 429} { // made, changed, refused

@@ -17,7 +17,7 @@ import (
 type NewInvitation struct {
 	Template string `json:"template" minLength:"1" example:"workshop:stable"`
 	Seats    int    `json:"seats" minimum:"1" maximum:"1000000"`
-	TTL      string `json:"expires" example:"4h"`
+	TTL      Scalar `json:"ttl" doc:"How long it lasts, such as 4h."`
 }
 
 // InvitationLink is an invitation that was just made.
@@ -57,7 +57,7 @@ func (s *Server) createInvitation(ctx context.Context, in *struct{ Body NewInvit
 		return nil, problem(http.StatusConflict, "this server has no authentication, so every guest would be an operator; "+
 			"start it with --jwt-secret, --oidc-issuer or --require-token")
 	}
-	lifetime, err := parseLifetime(in.Body.TTL)
+	lifetime, err := parsePositive("ttl", in.Body.TTL)
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +70,7 @@ func (s *Server) createInvitation(ctx context.Context, in *struct{ Body NewInvit
 	if err != nil {
 		return nil, err
 	}
-	s.changed(ctx, "/invitations/"+invitation.ID, fmt.Sprintf("template=%q seats=%d expires=%s", invitation.Template, invitation.Seats, lifetime))
+	s.changed(ctx, "/invitations/"+invitation.ID, fmt.Sprintf("template=%q seats=%d ttl=%s", invitation.Template, invitation.Seats, lifetime))
 	return &reply[InvitationLink]{InvitationLink{invitation, "/invite/" + code}}, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/http"
-	"time"
 
 	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/internal/kinds"
@@ -30,7 +29,7 @@ type Modules struct {
 type NewModule struct {
 	URL     string `json:"url" example:"https://modules.example.com/database"`
 	Secret  string `json:"secret" doc:"What calls to the module are signed with. No two modules may share one."`
-	Timeout string `json:"timeout,omitempty" example:"10s" doc:"Bounds each call."`
+	Timeout Scalar `json:"timeout,omitempty" doc:"Bounds each call; 10s by default."`
 	Replace bool   `json:"replace,omitempty" doc:"Take the kind over from a module at another URL."`
 }
 
@@ -91,9 +90,9 @@ func (s *Server) getModule(ctx context.Context, in *kindInput) (*reply[Module], 
 func (s *Server) addModule(ctx context.Context, in *struct{ Body NewModule }) (*reply[Module], error) {
 	r := kinds.Registration{URL: in.Body.URL, Secret: in.Body.Secret, By: auth.From(ctx).Subject}
 	if in.Body.Timeout != "" {
-		timeout, err := time.ParseDuration(in.Body.Timeout)
-		if err != nil || timeout <= 0 {
-			return nil, invalid("timeout", "%q is not a duration such as 10s", in.Body.Timeout)
+		timeout, err := parsePositive("timeout", in.Body.Timeout)
+		if err != nil {
+			return nil, err
 		}
 		r.Timeout = stages.Duration(timeout)
 	}

@@ -39,7 +39,7 @@ type NewWindow struct {
 // AddedWindow is the answer to POST /pools/windows.
 type AddedWindow struct {
 	admit.Window
-	Warning string `json:"warning,omitempty" doc:"Why the pool may not reach its size."`
+	Warnings []string `json:"warnings,omitempty" doc:"Why the pool may not reach its size."`
 }
 
 type windowRef struct {
@@ -75,9 +75,9 @@ func (s *Server) addWindow(ctx context.Context, in *struct{ Body NewWindow }) (*
 	var added AddedWindow
 	// The cluster may grow before the window opens, so this is no refusal.
 	if fit, err := s.Admitter.Fit(ctx, template, inputs); err != nil {
-		added.Warning = "cannot tell whether it fits: " + problemFor(err).Detail
+		added.Warnings = []string{"cannot tell whether it fits: " + problemFor(err).Detail}
 	} else if fit.Empty < body.Size {
-		added.Warning = fmt.Sprintf("the cluster as it is now could hold only %d of these, even if it were empty", fit.Empty)
+		added.Warnings = []string{fmt.Sprintf("the cluster as it is now could hold only %d of these, even if it were empty", fit.Empty)}
 	}
 	added.Window, err = s.Admitter.AddWindow(ctx, admit.Window{
 		Template: body.Template, Inputs: body.Inputs, Size: body.Size, From: body.From, Until: body.Until,

@@ -34,7 +34,7 @@ type Removal struct {
 
 // Lifetime is how long what a call writes is kept.
 type Lifetime struct {
-	TTL string `json:"ttl,omitempty" example:"30s" doc:"The time to live; by default it stays until it is removed"`
+	TTL Scalar `json:"ttl,omitempty" doc:"The time to live, such as 30s; by default it stays until it is removed"`
 }
 
 type listEntriesInput struct {
@@ -161,9 +161,11 @@ func (s *Server) writeEntries(ctx context.Context, key RegistryKey, lifetime Lif
 	if err != nil {
 		return nil, err
 	}
-	ttl, err := time.ParseDuration(lifetime.TTL)
-	if lifetime.TTL != "" && (err != nil || ttl <= 0) {
-		return nil, invalid("ttl", "%.40q is not a time to live such as 10s or 2h; leave it out for an entry that stays", lifetime.TTL)
+	var ttl time.Duration
+	if lifetime.TTL != "" {
+		if ttl, err = parsePositive("ttl", lifetime.TTL); err != nil {
+			return nil, err
+		}
 	}
 	for i := range facts {
 		if err := checkOwnerPath(subject, facts[i].Path); err != nil {

@@ -21,7 +21,7 @@ func registryServer(t *testing.T) *Server {
 func TestRegistryValuesAndSetsComeBackAsGiven(t *testing.T) {
 	s := registryServer(t)
 	ask(t, s, "GET", "/registry/values/a%2Fb", "").want(404, `"a/b" has no value`)
-	ask(t, s, "PUT", "/registry/values/a%2Fb", `{"value": {"n": 9007199254740993, "none": []}, "ttl": "1h"}`).want(200, `"expires"`)
+	ask(t, s, "PUT", "/registry/values/a%2Fb", `{"value": {"n": 9007199254740993, "none": []}, "ttl": "1h"}`).want(200, `"expires_at"`)
 	ask(t, s, "GET", "/registry/values/a%2Fb", "").want(200, `{"n":9007199254740993,"none":[]}`, `"key":"a/b"`)
 	ask(t, s, "DELETE", "/registry/values/a%2Fb", "").want(200, `"removed":1`)
 	ask(t, s, "PUT", "/registry/values/nothing", `{"value": null}`).want(200, `"value":null`)

@@ -21,7 +21,7 @@ type Request struct {
 	Owner    string            `json:"owner"`
 	Template string            `json:"template"`
 	Revision int               `json:"revision"`
-	Pins     string            `json:"pins,omitempty" doc:"The revisions that the template and its imports resolved to, if it has imports."`
+	Pins     []string          `json:"pins,omitempty" doc:"The revisions that the template and its imports resolved to, if it has imports."`
 	Inputs   json.RawMessage   `json:"inputs,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Priority int               `json:"priority"`
@@ -66,7 +66,7 @@ func (s *Server) view(ctx context.Context, r *queue.Request) Request {
 		ExpiresAt: r.ExpiresAt, IdleAt: r.IdleAt, EndedAt: r.EndedAt, LastEvent: r.LastEvent,
 	}
 	if strings.Contains(r.Pins, " ") {
-		view.Pins = r.Pins
+		view.Pins = strings.Fields(r.Pins)
 	}
 	if r.ETA != nil {
 		view.ETASeconds = new(int(math.Ceil(r.ETA.Seconds())))
@@ -100,11 +100,8 @@ func (view *Request) reveal(r *queue.Request) {
 	}
 }
 
-// checkReveal lets only the owner see sensitive values. Being an operator is not enough.
 func checkReveal(ctx context.Context, owner string) error {
-	caller := auth.From(ctx)
-	caller.Roles = nil
-	if caller.Unauthenticated || caller.CanActFor(owner) {
+	if auth.From(ctx).CanReveal(owner) {
 		return nil
 	}
 	return caused(http.StatusForbidden, Cause{Field: "reveal", Message: "only a request's owner may see its sensitive values"})

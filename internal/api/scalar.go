@@ -1,12 +1,12 @@
 package api
 
 import (
-	"math"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/usherq/usher/internal/duration"
 )
 
 // Scalar is a JSON string or number, as its text. Shell scripts and forms send
@@ -29,25 +29,25 @@ func (Scalar) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{AnyOf: []*huma.Schema{{Type: huma.TypeString}, {Type: huma.TypeNumber}, {Type: huma.TypeBoolean}}}
 }
 
-const longestDuration = 10 * 365 * 24 * time.Hour
-
-// parseDuration reads 90s, 1h30m, 7d or a number of seconds. Empty is zero.
+// parseDuration takes an empty text for zero.
 func parseDuration[T ~string](field string, text T) (time.Duration, error) {
 	if text == "" {
 		return 0, nil
 	}
-	number, unit := string(text), time.Second
-	if days, found := strings.CutSuffix(number, "d"); found {
-		number, unit = days, 24*time.Hour
-	}
-	d, err := time.ParseDuration(string(text))
-	if n, numberErr := strconv.ParseFloat(number, 64); numberErr == nil && math.Abs(n*float64(unit)) <= float64(longestDuration) {
-		d, err = time.Duration(n*float64(unit)), nil
-	}
-	if err != nil || d < 0 || d > longestDuration {
-		return 0, invalid(field, "%.40q is not a length of time; give one like 90s, 2h or 7d", text)
+	d, err := duration.Parse(string(text))
+	if err != nil {
+		return 0, invalid(field, "%v", err)
 	}
 	return d, nil
+}
+
+// parsePositive is parseDuration for a field in which zero makes no sense.
+func parsePositive(field string, text Scalar) (time.Duration, error) {
+	d, err := parseDuration(field, text)
+	if err == nil && d == 0 {
+		return 0, invalid(field, "expected a length of time above zero, such as 30m")
+	}
+	return d, err
 }
 
 func formatDuration(d time.Duration) string {

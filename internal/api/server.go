@@ -1,5 +1,5 @@
 // Package api is Usher's HTTP interface. Each feature has a file that declares
-// its routes with [handle] or [Server.handleRaw]; problem.go turns every error
+// its routes with [handle] or [Server.handleRaw]; explain.go turns every error
 // into an answer, and guard.go decides who gets in.
 package api
 

@@ -24,14 +24,14 @@ type NewToken struct {
 	OwnerPrefix string   `json:"owner_prefix,omitempty" doc:"The holder may act for owners whose names begin with this."`
 	Templates   []string `json:"templates,omitempty" doc:"Patterns of the names that an author may push and read."`
 	MaxPriority int      `json:"max_priority,omitempty"`
-	TTL         string   `json:"expires" example:"24h"`
+	TTL         Scalar   `json:"ttl" doc:"How long it lasts, such as 24h."`
 }
 
 // Token is a token that was just issued. Usher keeps no copy.
 type Token struct {
 	Token     string    `json:"token"`
 	Subject   string    `json:"subject"`
-	ExpiresAt time.Time `json:"expires"`
+	ExpiresAt time.Time `json:"expires_at"`
 }
 
 type rotation struct {
@@ -64,7 +64,7 @@ func (s *Server) issueToken(ctx context.Context, in *struct{ Body NewToken }) (*
 			"start it with --jwt-secret, --oidc-issuer or --require-token")
 	}
 	body := in.Body
-	lifetime, err := parseLifetime(body.TTL)
+	lifetime, err := parsePositive("ttl", body.TTL)
 	if err != nil {
 		return nil, err
 	}
@@ -81,17 +81,9 @@ func (s *Server) issueToken(ctx context.Context, in *struct{ Body NewToken }) (*
 	}
 	// The log cuts a long entry short, so the roles come first and once each, and the subject is bounded.
 	roles := slices.Compact(slices.Sorted(slices.Values(body.Roles)))
-	s.changed(ctx, "/tokens", fmt.Sprintf("roles=%q subject=%.255q expires=%s max_priority=%d owner_prefix=%.255q groups=%q templates=%q",
+	s.changed(ctx, "/tokens", fmt.Sprintf("roles=%q subject=%.255q ttl=%s max_priority=%d owner_prefix=%.255q groups=%q templates=%q",
 		roles, body.Subject, lifetime, body.MaxPriority, body.OwnerPrefix, body.Groups, body.Templates))
 	return &reply[Token]{Token{Token: token, Subject: body.Subject, ExpiresAt: grant.Expires()}}, nil
-}
-
-func parseLifetime(text string) (time.Duration, error) {
-	lifetime, err := time.ParseDuration(text)
-	if err != nil || lifetime <= 0 {
-		return 0, invalid("expires", "%q is not a duration such as 30m or 24h", text)
-	}
-	return lifetime, nil
 }
 
 func (s *Server) rotateKeys(ctx context.Context, in *rotation) (*reply[keyring.Positions], error) {

@@ -46,7 +46,7 @@ type Page struct {
 	Items []Entry `json:"items"`
 	// Next is set while older entries remain. One call reads a bounded part of
 	// the log, so with a filter it can follow a short or empty page.
-	Next string `json:"next,omitempty"`
+	Next string `json:"next"`
 }
 
 // List returns a page of the log.

@@ -52,7 +52,7 @@ func CheckHost(r *http.Request, hosts []string) error {
 		return nil
 	}
 	return refuse(http.StatusForbidden,
-		"this server has no authentication, so it does not answer to the name %q; if that is its own, add it with --allowed-host", host)
+		"this server has no authentication, so it does not answer to the name %q; if that is its own, add it with --allowed-hosts", host)
 }
 
 // CheckOrigin refuses a call that a page of another origin makes, other than

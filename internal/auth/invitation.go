@@ -29,7 +29,7 @@ type Invitation struct {
 	Seats     int       `json:"seats"`
 	Taken     int       `json:"taken"`
 	By        string    `json:"by"`
-	ExpiresAt time.Time `json:"expires"`
+	ExpiresAt time.Time `json:"expires_at"`
 }
 
 // Invite describes an invitation to make.

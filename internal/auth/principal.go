@@ -45,7 +45,7 @@ type Guest struct {
 	// Template is a name, with a revision or tag if the invitation has one.
 	Template string `json:"template"`
 	// ExpiresAt is the end of the invitation.
-	ExpiresAt time.Time `json:"expires"`
+	ExpiresAt time.Time `json:"expires_at"`
 }
 
 var operatorOnly = []string{Operator}
@@ -75,15 +75,14 @@ func (p Principal) Is(role string) bool {
 
 // CanActFor reports whether the caller may make, see and change the owner's
 // requests.
-func (p Principal) CanActFor(owner string) bool {
-	switch {
-	case p.Is(Operator):
-		return true
-	case p.Subject == "":
-		return false
-	default:
-		return owner == p.Subject || p.OwnerPrefix != "" && strings.HasPrefix(owner, p.OwnerPrefix)
-	}
+func (p Principal) CanActFor(owner string) bool { return p.Is(Operator) || p.owns(owner) }
+
+// CanReveal reports whether the caller may see an owner's sensitive values. Being
+// an operator is not enough.
+func (p Principal) CanReveal(owner string) bool { return p.Unauthenticated || p.owns(owner) }
+
+func (p Principal) owns(owner string) bool {
+	return p.Subject != "" && (owner == p.Subject || p.OwnerPrefix != "" && strings.HasPrefix(owner, p.OwnerPrefix))
 }
 
 // CanAuthor reports whether the caller may push, tag and retract the template.
@@ -107,8 +106,7 @@ func (p Principal) CanApprove(group, owner string) bool {
 	if p.Unauthenticated {
 		return true
 	}
-	own := owner == p.Subject || p.OwnerPrefix != "" && strings.HasPrefix(owner, p.OwnerPrefix)
-	return !own && slices.Contains(p.Groups, group)
+	return !p.owns(owner) && slices.Contains(p.Groups, group)
 }
 
 // PriorityCeiling is the highest priority that the caller may give a request.

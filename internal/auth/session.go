@@ -12,8 +12,8 @@ const (
 	secureCookie = "__Host-usher_session"
 )
 
-// OverHTTPS believes a proxy's header: whoever forges it only makes their own
-// cookie stricter.
+// OverHTTPS reports whether the caller used HTTPS. It believes a proxy's header:
+// whoever forges it only makes their own cookie or address stricter.
 func OverHTTPS(r *http.Request) bool {
 	return r.TLS != nil || r.Header.Get("X-Forwarded-Proto") == "https"
 }

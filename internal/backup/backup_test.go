@@ -104,12 +104,12 @@ func TestRestoreRefusesWithoutChangingAnything(t *testing.T) {
 	options.Redis.Set(ctx, "{a}:key", "new", 0)
 
 	for want, damaged := range map[string]string{
-		"not a file":       "REDIS0011",
-		"cut short":        file[:strings.LastIndex(file, "{")],
-		"damaged at line":  strings.Replace(file, `"SET"`, `"DEL"`, 1),
-		"newer Usher":      strings.Replace(file, `"format":1`, `"format":2`, 1),
-		"--installation b": strings.Replace(file, `"installation":"a"`, `"installation":"b"`, 1),
-		"--replace":        file,
+		"not a file":         "REDIS0011",
+		"cut short":          file[:strings.LastIndex(file, "{")],
+		"damaged at line":    strings.Replace(file, `"SET"`, `"DEL"`, 1),
+		"newer Usher":        strings.Replace(file, `"format":1`, `"format":2`, 1),
+		"--installation b":   strings.Replace(file, `"installation":"a"`, `"installation":"b"`, 1),
+		"--discard-existing": file,
 	} {
 		_, _, err := Restore(ctx, options, strings.NewReader(damaged), damaged != file)
 		if err == nil || !strings.Contains(err.Error(), want) || options.Redis.Get(ctx, "{a}:key").Val() != "new" {

@@ -28,7 +28,7 @@ func Restore(ctx context.Context, options Options, file io.ReadSeeker, replace b
 	}
 	err = options.scan(ctx, server, func(keys []string) error {
 		if !replace {
-			return fmt.Errorf("Redis already has data of the installation %q; stop every replica, then give --replace to discard it", options.Installation)
+			return fmt.Errorf("Redis already has data of the installation %q; stop every replica, then give --discard-existing to discard it", options.Installation)
 		}
 		return server.Unlink(ctx, keys...).Err()
 	})
@@ -39,7 +39,7 @@ func Restore(ctx context.Context, options Options, file io.ReadSeeker, replace b
 	pipe := server.Pipeline()
 	flush := func() error {
 		if _, err := pipe.Exec(ctx); err != nil {
-			return fmt.Errorf("the restore is incomplete; run it again with --replace: %w", err)
+			return fmt.Errorf("the restore is incomplete; run it again with --discard-existing: %w", err)
 		}
 		return nil
 	}

@@ -58,10 +58,8 @@ func (v *visit) loadRequest() (*shown, error) {
 	for _, n := range r.Graph.Nodes {
 		r.Order = append(r.Order, n.ID)
 	}
-	asOwner := v.me
-	asOwner.Roles = nil
 	for _, value := range r.Outputs {
-		r.Revealable = r.Revealable || value == templates.Mask && (v.me.Unauthenticated || asOwner.CanActFor(r.Owner))
+		r.Revealable = r.Revealable || value == templates.Mask && v.me.CanReveal(r.Owner)
 	}
 	return r, nil
 }

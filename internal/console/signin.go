@@ -70,7 +70,7 @@ func (c *console) oauth(r *http.Request) (*oauth2.Config, error) {
 		return nil, auth.ErrIssuerAway
 	}
 	callback := url.URL{Scheme: "http", Host: r.Host, Path: callbackPath}
-	if auth.EndSession(r).Secure {
+	if auth.OverHTTPS(r) {
 		callback.Scheme = "https"
 	}
 	return &oauth2.Config{

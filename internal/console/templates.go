@@ -49,6 +49,9 @@ func (d *templateData) addHistory(v *visit, path string) error {
 		return err
 	}
 	d.Revisions, d.Log = revisions.Items, log.Items
+	if !v.me.CanAuthor(d.Name) {
+		return nil // a diff shows files
+	}
 	between := v.passOn("from", "to")
 	if !between.Has("to") && len(d.Revisions) > 0 {
 		between.Set("to", text(d.Revisions[0].Revision))

@@ -10,6 +10,7 @@ import (
 	"net/http"
 
 	"github.com/usherq/usher/internal/audit"
+	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/queue"
 )
 
@@ -50,7 +51,7 @@ func (s *Service) locate(w http.ResponseWriter, r *http.Request, find func(*http
 		s.fail(w, err)
 		return
 	}
-	if socket.Protocol == "" && r.TLS != nil {
+	if socket.Protocol == "" && auth.OverHTTPS(r) {
 		socket.Protocol = "wss"
 	}
 	socket.Protocol = cmp.Or(socket.Protocol, "ws")
@@ -76,7 +77,7 @@ func (s *Service) submit(r *http.Request, c caller) (queue.Request, error) {
 	if err != nil {
 		return queue.Request{}, err
 	}
-	submission := queue.Submission{Owner: c.user, Name: requestName, Spec: queue.Spec{
+	submission := queue.Submission{Owner: c.user, Name: requestName, Priority: s.options.Priority, Spec: queue.Spec{
 		Template: template.Name, Revision: template.Revision, Pins: template.Pins,
 		Inputs: string(inputs), Shape: template.Shape(inputs, c.user),
 	}}

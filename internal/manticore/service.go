@@ -39,6 +39,8 @@ type Options struct {
 	// SocketURL is where clients reach the websocket behind a proxy, such as
 	// wss://manticore.example.com:444.
 	SocketURL string
+	// Priority is that of every user's request. Zero is the default.
+	Priority int
 	// Guard may refuse a call before anything else is done.
 	Guard func(*http.Request) error
 

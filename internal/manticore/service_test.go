@@ -246,3 +246,10 @@ func TestHealthFollowsRecentRequests(t *testing.T) {
 		}
 	}
 }
+
+func TestUsersGetThePriorityThatIsSet(t *testing.T) {
+	r := start(t, Options{Priority: 20})
+	if got := must(r.requestOf(t.Context(), r.passcode("w1"))).Priority; got != 20 {
+		t.Errorf("got the priority %d", got)
+	}
+}

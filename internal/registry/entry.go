@@ -22,8 +22,8 @@ type Entry struct {
 	Subject
 	Path      string          `json:"path"`
 	Value     json.RawMessage `json:"value,omitempty"`
-	UpdatedAt time.Time       `json:"updated"`
-	ExpiresAt time.Time       `json:"expires,omitzero" doc:"Absent if it never does"`
+	UpdatedAt time.Time       `json:"updated_at"`
+	ExpiresAt time.Time       `json:"expires_at,omitzero" doc:"Absent if it never does"`
 }
 
 // View is the part of the registry that someone may read. The zero View holds

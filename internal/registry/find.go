@@ -29,7 +29,7 @@ type Match struct {
 // Page is some matches, in the order of their owners and keys.
 type Page struct {
 	Items []Match `json:"items"`
-	Next  string  `json:"next,omitempty" doc:"The cursor of the next page; absent on the last"`
+	Next  string  `json:"next" doc:"The cursor of the next page; empty on the last"`
 }
 
 // Find returns the keys that a query selects. The index only proposes

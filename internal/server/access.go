@@ -3,10 +3,8 @@ package server
 import (
 	"context"
 	"crypto/tls"
-	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"net/url"
 	"slices"
 
@@ -15,7 +13,6 @@ import (
 	"github.com/usherq/usher/internal/console"
 	"github.com/usherq/usher/internal/gateway"
 	"github.com/usherq/usher/internal/manticore"
-	"github.com/usherq/usher/queue"
 )
 
 // soundSecret is the length in bytes that RFC 7518 asks of an HS256 key.
@@ -45,16 +42,6 @@ type Access struct {
 // Certificate names a pair of PEM files.
 type Certificate struct{ CertFile, KeyFile string }
 
-// checkManticore refuses to leave a way round authentication. Manticore's routes
-// know only the shared secret, and without it believe the owner that a body names.
-func (a Access) checkManticore() error {
-	if a.Manticore.Template == "" || !a.Auth.On() || a.Auth.Secret != "" || a.AllowUnauthenticated {
-		return nil
-	}
-	return errors.New("without --jwt-secret, Manticore's routes take no token and let anyone act as any owner; " +
-		"set --jwt-secret, leave out --manticore-template, or pass --allow-unauthenticated")
-}
-
 // listen opens the API's port, unless that would expose a server that trusts
 // every caller on some route.
 func (s *Server) listen(ctx context.Context) (net.Listener, error) {
@@ -76,6 +63,9 @@ func (s *Server) listen(ctx context.Context) (net.Listener, error) {
 	listener, err := new(net.ListenConfig).Listen(ctx, "tcp", o.Listen)
 	if err != nil {
 		return nil, fmt.Errorf("listen on %s: %w; choose another address with --listen", o.Listen, err)
+	}
+	if address, ok := listener.Addr().(*net.TCPAddr); ok && address.IP.IsUnspecified() && o.Advertise == "" {
+		s.log.Warn("modules and tasks on other machines cannot reach the address listened on; give --advertise", "address", address)
 	}
 	if config == nil {
 		return listener, nil
@@ -121,60 +111,4 @@ func (s *Server) ownNames() []string {
 		}
 	}
 	return names
-}
-
-func (s *Server) wireGateway(ctx context.Context) (err error) {
-	options, files := s.options.Gateway, s.options.GatewayTLS
-	if options.Ports, err = gateway.ParsePorts(s.options.GatewayPorts); err != nil {
-		return fmt.Errorf("--gateway-ports: %w", err)
-	}
-	if options.TLS, err = auth.ServerTLS(files.CertFile, files.KeyFile, s.log); err != nil {
-		return fmt.Errorf("--gateway-tls-cert and --gateway-tls-key: %w", err)
-	}
-	options.Logger, options.Activity, options.Exists = s.log, s.reportTraffic, s.environmentExists
-	if s.gateway, err = gateway.New(ctx, s.redis, s.prefix, options); err != nil {
-		return err
-	}
-	s.run(s.gateway.Run)
-	return nil
-}
-
-// reportTraffic restarts the idle timer of the environment's request, if it has
-// one that is live.
-func (s *Server) reportTraffic(ctx context.Context, environment string) error {
-	work, err := s.queue.Inspect(ctx, environment)
-	if err == nil && work.Request != nil {
-		_, err = s.queue.Activity(ctx, work.Request.ID)
-	}
-	if errors.Is(err, queue.ErrUnavailable) {
-		return err
-	}
-	return nil
-}
-
-func (s *Server) environmentExists(ctx context.Context, environment string) (bool, error) {
-	_, err := s.queue.Inspect(ctx, environment)
-	if errors.Is(err, queue.ErrNotFound) {
-		return false, nil
-	}
-	return true, err
-}
-
-func (s *Server) wireManticore(context.Context) (err error) {
-	options := s.options.Manticore
-	if options.Template == "" {
-		return nil
-	}
-	options.Redis, options.Prefix, options.Queue, options.Templates = s.redis, s.prefix, s.queue, s.templates
-	options.Secret, options.Limiter, options.Audit, options.Logger = s.options.Auth.Secret, s.api.Limiter, s.api.Audit, s.log
-	if names := s.ownNames(); !s.api.Auth.On() {
-		options.Guard = func(r *http.Request) error { return auth.CheckHost(r, names) }
-	} else if options.Secret == "" {
-		s.log.Warn("without --jwt-secret, Manticore's routes are open to anyone who can reach this server")
-	}
-	if s.api.Manticore, err = manticore.New(options); err != nil {
-		return err
-	}
-	s.run(s.api.Manticore.Run)
-	return nil
 }

@@ -4,9 +4,6 @@ import (
 	"cmp"
 	"context"
 
-	consul "github.com/hashicorp/consul/api"
-	nomad "github.com/hashicorp/nomad/api"
-
 	"github.com/usherq/usher/health"
 	"github.com/usherq/usher/internal/admit"
 	"github.com/usherq/usher/internal/api"
@@ -144,9 +141,6 @@ func (s *Server) wireAPI(context.Context) error {
 	s.api.Queue, s.api.Templates, s.api.Kinds, s.api.Registry = s.queue, s.templates, s.kinds, s.registry
 	s.api.Webhooks, s.api.Metrics, s.api.Ring, s.api.Admitter = hooks, figures.Registry, s.ring, s.admitter
 	s.api.Engine = s.engine
-	s.api.Doctor = doctor.Options{
-		Redis: s.redis, Prefix: s.prefix, Replicas: s.options.RedisReplicas,
-		Nomad: nomad.DefaultConfig(), Consul: consul.DefaultConfig(),
-	}
+	s.api.Doctor = doctor.Options{Redis: s.redis, Prefix: s.prefix, Replicas: s.options.RedisReplicas}
 	return nil
 }

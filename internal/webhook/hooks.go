@@ -52,7 +52,7 @@ type Progress struct {
 	Cursor          string    `json:"cursor"`
 	Delivered       int       `json:"delivered"`
 	Dropped         int       `json:"dropped,omitempty"`
-	LastDeliveredAt time.Time `json:"last_delivered,omitzero"`
+	LastDeliveredAt time.Time `json:"last_delivered_at,omitzero"`
 	// Error says why the last attempt failed, if it did.
 	Error        string    `json:"error,omitempty"`
 	FailingSince time.Time `json:"failing_since,omitzero"`
