@@ -10,6 +10,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/usherq/usher/internal/plan"
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -53,7 +54,7 @@ type Admitter struct {
 	sizer *sizer
 	// footprints holds stored needs, decoded; most environments share a few.
 	footprints *lru.Cache[footprintKey, footprint]
-	wake       signal
+	wake       wait.Signal
 }
 
 // New returns an Admitter without calling anything.
@@ -70,16 +71,16 @@ func New(options Options) (*Admitter, error) {
 	}
 	a := &Admitter{
 		queue: options.Queue, cluster: options.Cluster, templates: options.Templates, planner: options.Planner,
-		redis: options.Redis, prefix: options.Prefix, log: options.Logger, footprints: footprints, wake: newSignal(),
+		redis: options.Redis, prefix: options.Prefix, log: options.Logger, footprints: footprints, wake: wait.NewSignal(),
 	}
-	a.sizer, err = newSizer(a.measure, a.wake.send)
+	a.sizer, err = newSizer(a.measure, a.wake.Send)
 	return a, err
 }
 
 // Run admits whenever this replica holds the admitter's role, until ctx ends.
 func (a *Admitter) Run(ctx context.Context) {
 	a.queue.LeadAdmission(ctx, func(ctx context.Context, admission *queue.Admission) {
-		defer a.cluster.OnCapacity(a.wake.send)()
+		defer a.cluster.OnCapacity(a.wake.Send)()
 		t := newTerm(a, admission)
 		var group sync.WaitGroup
 		group.Go(func() { t.keeper.run(ctx) })
@@ -94,17 +95,5 @@ func (a *Admitter) Run(ctx context.Context) {
 // module's plan may depend on.
 func (a *Admitter) Invalidate() {
 	a.sizer.forget()
-	a.wake.send()
-}
-
-// signal wakes one goroutine. One that is sent while that is busy is kept.
-type signal chan struct{}
-
-func newSignal() signal { return make(signal, 1) }
-
-func (s signal) send() {
-	select {
-	case s <- struct{}{}:
-	default:
-	}
+	a.wake.Send()
 }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -23,13 +24,13 @@ const (
 type estimator struct {
 	*Admitter
 	admission *queue.Admission
-	wake      signal
+	wake      wait.Signal
 	matcher   *matcher
 	published bool
 }
 
 func newEstimator(a *Admitter, admission *queue.Admission) *estimator {
-	return &estimator{Admitter: a, admission: admission, wake: newSignal()}
+	return &estimator{Admitter: a, admission: admission, wake: wait.NewSignal()}
 }
 
 func (e *estimator) run(ctx context.Context) {
@@ -38,15 +39,8 @@ func (e *estimator) run(ctx context.Context) {
 		if err := e.runOnce(ctx); err != nil && ctx.Err() == nil {
 			e.log.Debug("estimating starts", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(restAfter(began, 50*time.Millisecond)):
-		}
-		select {
-		case <-ctx.Done():
-		case <-e.wake:
-		case <-time.After(estimateEvery):
-		}
+		wait.For(ctx, restAfter(began, 50*time.Millisecond))
+		wait.Or(ctx, estimateEvery, e.wake)
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -57,10 +58,7 @@ func (k *keeper) run(ctx context.Context) {
 		if err := k.runOnce(ctx); err != nil && ctx.Err() == nil {
 			k.log.Debug("reading the pools", "error", err)
 		}
-		select {
-		case <-ctx.Done():
-		case <-time.After(restAfter(began, readPoolsEvery)):
-		}
+		wait.For(ctx, restAfter(began, readPoolsEvery))
 	}
 }
 
@@ -77,7 +75,7 @@ func (k *keeper) runOnce(ctx context.Context) error {
 		}
 	}
 	if old := k.orders.Swap(&orders); old == nil || len(*old)+len(orders) > 0 {
-		k.wake.send()
+		k.wake.Send()
 	}
 	return nil
 }

@@ -94,7 +94,7 @@ func (t *term) runOnce(ctx context.Context) (time.Duration, error) {
 	case err != nil || d.acts():
 		return 0, err
 	case len(v.shapes) > 0:
-		t.estimator.wake.send()
+		t.estimator.wake.Send()
 	}
 	if d.soon || v.beyond || !v.fresh {
 		return cycleSoon, nil

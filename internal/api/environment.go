@@ -11,6 +11,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -121,9 +122,7 @@ func (s *Server) followFlags(ctx context.Context, in *followFlagsInput) (*huma.S
 	}
 	return s.stream(func(ctx context.Context, events *eventStream) error {
 		for bearer.Request == "" {
-			select {
-			case <-time.After(poolPoll):
-			case <-ctx.Done():
+			if !wait.For(ctx, poolPoll) {
 				return nil
 			}
 			if bearer, err = s.bearer(ctx, in.StageToken); err != nil {

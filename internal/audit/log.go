@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/wait"
 )
 
 // DefaultKeep is how many entries of each sort are kept unless set otherwise.
@@ -87,16 +89,7 @@ func (l *Log) Record(ctx context.Context, entry Entry) {
 
 // Run writes batches until the context ends.
 func (l *Log) Run(ctx context.Context) {
-	ticker := time.NewTicker(flushEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			_ = l.runOnce(ctx) // the entries are kept for the next turn
-		case <-ctx.Done():
-			return
-		}
-	}
+	wait.Every(ctx, flushEvery, func() { _ = l.runOnce(ctx) }) // after an error, the entries are kept for the next turn
 }
 
 // Close writes what is left, to the logger if Redis does not take it.

@@ -13,6 +13,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/usherq/usher/internal/wait"
 )
 
 const (
@@ -63,10 +65,8 @@ func (c *Client) Follow(ctx context.Context, path string, query url.Values, each
 		if err != nil && !Temporary(err) {
 			break
 		}
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, 250*time.Millisecond) {
 			return context.Cause(ctx)
-		case <-time.After(250 * time.Millisecond):
 		}
 		response, err = Retry(ctx, open)
 	}

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 )
@@ -40,7 +41,7 @@ func (w *worker) commit(ctx context.Context) (bool, error) {
 	if progress.Record, err = json.Marshal(w.record); err != nil {
 		return false, fmt.Errorf("encode the record: %w", err)
 	}
-	for err = w.lease.Commit(ctx, progress); errors.Is(err, queue.ErrUnavailable) && sleep(ctx, retryInterval); {
+	for err = w.lease.Commit(ctx, progress); errors.Is(err, queue.ErrUnavailable) && wait.For(ctx, retryInterval); {
 		w.outage = true
 		err = w.lease.Commit(ctx, progress)
 	}

@@ -92,13 +92,3 @@ func (e *Engine) work(ctx context.Context, lease *queue.Lease) {
 		w.log.Error("worker stopped", "error", err)
 	}
 }
-
-// sleep reports whether ctx is still live after a while.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
-	}
-}

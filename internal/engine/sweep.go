@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 )
@@ -30,7 +31,7 @@ func (e *Engine) sweep(ctx context.Context) {
 				e.Logger.Warn("Nomad runs jobs of this installation that Redis has no record of; see usher orphans", "jobs", reported, "first", orphans[0].Job)
 			}
 		}
-		if !sleep(ctx, e.SweepEvery) {
+		if !wait.For(ctx, e.SweepEvery) {
 			return
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -86,7 +87,7 @@ func (w *worker) run(ctx context.Context) error {
 			w.forgetDecisions()
 		case errors.Is(err, queue.ErrUnavailable):
 			w.outage = true
-			sleep(ctx, retryInterval)
+			wait.For(ctx, retryInterval)
 		case err != nil:
 			return err
 		case !again:

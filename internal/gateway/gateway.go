@@ -17,6 +17,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/wait"
 )
 
 const (
@@ -106,16 +108,7 @@ func (g *Gateway) Close() {
 }
 
 func (g *Gateway) every(ctx context.Context, interval time.Duration, runOnce func(context.Context) error) {
-	ticker := time.NewTicker(interval)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			g.report(ctx, runOnce(ctx))
-		case <-ctx.Done():
-			return
-		}
-	}
+	wait.Every(ctx, interval, func() { g.report(ctx, runOnce(ctx)) })
 }
 
 // report logs an error of background work, all of which is tried again.

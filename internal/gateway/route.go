@@ -8,6 +8,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/usherq/usher/internal/wait"
 )
 
 const (
@@ -103,9 +105,7 @@ func (r *route) attempt(ctx context.Context, try func(target string) error) erro
 		if time.Now().After(deadline) {
 			return errUnreachable
 		}
-		select {
-		case <-time.After(redialEvery):
-		case <-ctx.Done():
+		if !wait.For(ctx, redialEvery) {
 			return context.Cause(ctx)
 		}
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -48,18 +49,11 @@ func (s *Service) requestOf(ctx context.Context, passcode string) (queue.Request
 
 // Run removes the passcodes of requests that are gone, until the context ends.
 func (s *Service) Run(ctx context.Context) {
-	ticker := time.NewTicker(sweepEvery)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-			if err := s.runOnce(ctx); err != nil && ctx.Err() == nil {
-				s.options.Logger.Warn("could not sweep Manticore passcodes", "error", err)
-			}
+	wait.Every(ctx, sweepEvery, func() {
+		if err := s.runOnce(ctx); err != nil && ctx.Err() == nil {
+			s.options.Logger.Warn("could not sweep Manticore passcodes", "error", err)
 		}
-	}
+	})
 }
 
 func (s *Service) runOnce(ctx context.Context) error {

@@ -13,6 +13,7 @@ import (
 	"github.com/coder/websocket"
 	"golang.org/x/time/rate"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -130,10 +131,8 @@ func (s *Service) listen(ctx context.Context, conn *websocket.Conn, id string) {
 
 func keepAlive(ctx context.Context, conn *websocket.Conn) {
 	for {
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pingEvery) {
 			return
-		case <-time.After(pingEvery):
 		}
 		answered, cancel := context.WithTimeout(context.WithoutCancel(ctx), pingEvery)
 		err := conn.Ping(answered)

@@ -15,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -71,9 +72,7 @@ func New(options Options) *Metrics {
 func (m *Metrics) Run(ctx context.Context) {
 	for ctx.Err() == nil {
 		err := m.runOnce(ctx)
-		select {
-		case <-ctx.Done():
-		case <-time.After(time.Second):
+		if wait.For(ctx, time.Second) {
 			m.options.Logger.Debug("metrics will follow the events again", "error", err)
 		}
 	}

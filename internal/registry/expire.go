@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/usherq/usher/internal/wait"
 )
 
 const (
@@ -16,21 +18,14 @@ const (
 // Run removes expired entries and wakes this replica's watches until ctx ends.
 // Every replica runs it. Queries are right without it.
 func (s *Store) Run(ctx context.Context, logger *slog.Logger) {
-	ticker := time.NewTicker(tick)
-	defer ticker.Stop()
 	failing := false
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	wait.Every(ctx, tick, func() {
 		err := s.runOnce(ctx)
 		if err != nil && !failing && ctx.Err() == nil {
 			logger.WarnContext(ctx, "registry watches are delayed", "error", err)
 		}
 		failing = err != nil
-	}
+	})
 }
 
 func (s *Store) runOnce(ctx context.Context) error {

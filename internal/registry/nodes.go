@@ -10,6 +10,7 @@ import (
 	lru "github.com/hashicorp/golang-lru/v2"
 
 	"github.com/usherq/usher/internal/registry/query"
+	"github.com/usherq/usher/internal/wait"
 )
 
 const (
@@ -103,7 +104,7 @@ func (n *Nodes) Run(ctx context.Context, stale func()) {
 			stale()
 		}
 		// The first wait makes a burst of changes cost one check.
-		if !pause(ctx, tick, nil) || !pause(ctx, recheckEvery-tick, changed) {
+		if !wait.For(ctx, tick) || !wait.Or(ctx, recheckEvery-tick, changed) {
 			return
 		}
 	}
@@ -126,14 +127,4 @@ func (n *Nodes) runOnce(ctx context.Context) (stale bool) {
 		}
 	}
 	return false
-}
-
-// pause waits for d or for wake, and reports whether ctx is still live.
-func pause(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -47,14 +48,7 @@ func New(client redis.UniversalClient, prefix string, q *queue.Queue) *Recorder 
 
 // Run takes samples until ctx ends.
 func (r *Recorder) Run(ctx context.Context, log *slog.Logger) {
-	ticker := time.NewTicker(every)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ctx.Done():
-			return
-		case <-ticker.C:
-		}
+	wait.Every(ctx, every, func() {
 		now, err := r.client.Time(ctx).Result()
 		if err == nil {
 			err = r.runOnce(ctx, now)
@@ -62,7 +56,7 @@ func (r *Recorder) Run(ctx context.Context, log *slog.Logger) {
 		if err != nil {
 			log.Debug("no sample of the waiting list was taken", "error", err)
 		}
-	}
+	})
 }
 
 func (r *Recorder) runOnce(ctx context.Context, now time.Time) error {

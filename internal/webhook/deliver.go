@@ -13,6 +13,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -39,10 +40,7 @@ func (h *Hooks) Run(ctx context.Context) {
 			if err := h.runOnce(ctx, couriers); err != nil {
 				h.options.Logger.Debug("webhooks could not be refreshed", "error", err)
 			}
-			select {
-			case <-ctx.Done():
-			case <-time.After(refreshEvery):
-			}
+			wait.For(ctx, refreshEvery)
 		}
 		for _, c := range couriers {
 			c.stop()
@@ -94,9 +92,7 @@ func (h *Hooks) follow(ctx context.Context, status *Status) {
 			}
 			return nil
 		})
-		select {
-		case <-ctx.Done():
-		case <-time.After(longestPause):
+		if wait.For(ctx, longestPause) {
 			h.options.Logger.Error("a webhook could not read the events", "webhook", status.Name, "error", err)
 		}
 	}
@@ -126,10 +122,8 @@ func (h *Hooks) deliver(ctx context.Context, status *Status, event queue.Event) 
 			return nil
 		}
 		h.save(ctx, status)
-		select {
-		case <-ctx.Done():
+		if !wait.For(ctx, pace.NextBackOff()) {
 			return ctx.Err()
-		case <-time.After(pace.NextBackOff()):
 		}
 	}
 }

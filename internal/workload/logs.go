@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
@@ -48,9 +49,7 @@ func (r *Runner) Logs(ctx context.Context, l *Ledger, opts LogOptions, emit func
 			return err
 		}
 		reading.opts.Tail = 0
-		select {
-		case <-time.After(followInterval):
-		case <-ctx.Done():
+		if !wait.For(ctx, followInterval) {
 			return ctx.Err()
 		}
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/stages"
 )
 
@@ -195,9 +196,7 @@ func (t *trial) finish(ctx context.Context, act func(context.Context, stages.Cal
 			}
 			result.Reason = f.Detail
 		}
-		select {
-		case <-time.After(cmp.Or(time.Duration(result.Again), time.Second)):
-		case <-ctx.Done():
+		if !wait.For(ctx, cmp.Or(time.Duration(result.Again), time.Second)) {
 			return result, fmt.Errorf("not done after %s: %s", t.options.Patience, result.Reason)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 )
@@ -25,12 +26,12 @@ type live struct {
 
 // follow marks each request whose environment may have changed.
 func (m *mirror) follow(ctx context.Context, from string) {
-	for ok := true; ok; ok = sleep(ctx, rest, nil) {
+	for ok := true; ok; ok = wait.For(ctx, rest) {
 		// An error is an outage, which the passes report.
 		_ = m.Queue.Follow(ctx, queue.Filter{}, from, func(event queue.Event) error {
 			if from = event.ID; event.Epoch > 0 { // or it has never been admitted
 				m.touch(event.Request)
-				m.nudge()
+				m.wake.Send()
 			}
 			return nil
 		})

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 )
@@ -45,7 +46,7 @@ func Run(ctx context.Context, options Options) {
 // mirror is one replica's term.
 type mirror struct {
 	Options
-	wake chan struct{}
+	wake wait.Signal
 
 	nodes, environments section
 	requests            map[string]live
@@ -58,7 +59,7 @@ type mirror struct {
 
 func newMirror(options Options) *mirror {
 	return &mirror{
-		Options: options, wake: make(chan struct{}, 1),
+		Options: options, wake: wait.NewSignal(),
 		nodes:        section{store: options.Store, roots: []string{registry.NomadRoot}},
 		environments: section{store: options.Store, roots: []string{registry.UsherRoot, "owner"}},
 		requests:     map[string]live{}, touched: map[string]bool{},
@@ -66,7 +67,7 @@ func newMirror(options Options) *mirror {
 }
 
 func (m *mirror) run(ctx context.Context) {
-	defer m.Nomad.OnCapacity(m.nudge)()
+	defer m.Nomad.OnCapacity(m.wake.Send)()
 	var following sync.WaitGroup
 	defer following.Wait()
 	// Taken before the first listing, so that nothing falls between the two.
@@ -77,7 +78,7 @@ func (m *mirror) run(ctx context.Context) {
 	following.Go(func() { m.follow(ctx, from) })
 
 	var repaired time.Time
-	for failing := false; sleep(ctx, time.Until(repaired.Add(repairEvery)), m.wake); sleep(ctx, rest, nil) {
+	for failing := false; wait.Or(ctx, time.Until(repaired.Add(repairEvery)), m.wake); wait.For(ctx, rest) {
 		repair := time.Since(repaired) >= repairEvery
 		err := m.runOnce(ctx, repair)
 		if err != nil && !failing && ctx.Err() == nil {
@@ -107,21 +108,4 @@ func (m *mirror) runOnce(ctx context.Context, repair bool) error {
 		return err
 	}
 	return m.environments.sync(ctx, environmentFacts(m.requests, m.cluster))
-}
-
-func (m *mirror) nudge() {
-	select {
-	case m.wake <- struct{}{}:
-	default:
-	}
-}
-
-// sleep waits for d or for wake, and reports whether ctx is still live.
-func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-ctx.Done():
-	case <-wake:
-	case <-time.After(d):
-	}
-	return ctx.Err() == nil
 }
