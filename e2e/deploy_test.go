@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/internal/devstack"
@@ -42,30 +41,32 @@ func (d *deployment) must(_ any, err error) {
 	}
 }
 
+// deploy follows the manual: its commands for Nomad and Consul, and its user for Redis.
 func deploy(t *testing.T) *deployment {
+	user := fillIn(t, readPage(t, "docs/durability.md").Take("user usher"), "PASSWORD", "sesame")
 	d := &deployment{T: t, stack: teststack.Start(t, devstack.Options{
-		ACL: true, Redis: devstack.RedisOptions{Config: []string{deployFile(t, "redis.conf")}},
+		ACL: true, Redis: devstack.RedisOptions{Config: []string{deployFile(t, "redis.conf"), user}},
 	})}
-	cluster, catalog := d.stack.Nomad(), d.stack.Consul()
-	d.must(cluster.ACLPolicies().Upsert(&nomad.ACLPolicy{Name: "usher", Rules: deployFile(t, "nomad-policy.hcl")}, nil))
-	nomadToken, _, err := cluster.ACLTokens().Create(&nomad.ACLToken{Type: "client", Policies: []string{"usher"}}, nil)
+	files := map[string]string{}
+	for _, name := range []string{"nomad-policy.hcl", "consul-policy.hcl", "usher.nomad.hcl"} {
+		files["deploy/"+name] = deployFile(t, name)
+	}
+	balancer := &replica{URL: "http://" + teststack.Ports(t).Addr(0)} // nothing calls it
+	admin := &installation{Name: "usher", Stack: d.stack, t: t, via: balancer}
+	sh, p := admin.Terminal(files, "NOMAD_VAR_driver=raw_exec", "NOMAD_VAR_command="+usherBinary), readPage(t, "docs/operations.md")
+
+	tokens := sh.Run(p.TakeBefore("nomad var put"))
+	sh.Run(p.Take("nomad var put"),
+		"redis://…", "redis://usher:sesame@"+d.stack.RedisServer.Addr,
+		"JWT_SECRET=…", "JWT_SECRET='"+jwtSecret+"'",
+		"NOMAD_ADDR=…", "NOMAD_ADDR="+d.stack.NomadAddr,
+		"NOMAD_TOKEN=…", "NOMAD_TOKEN="+pick(t, tokens, `Secret ID += (\S+)`),
+		"HTTP_ADDR=…", "HTTP_ADDR="+d.stack.ConsulAddr,
+		"HTTP_TOKEN=…", "HTTP_TOKEN="+pick(t, tokens, `SecretID: +(\S+)`),
+		"https://usher.example.com", balancer.URL)
+	var err error
+	d.job, _, err = d.stack.Nomad().Jobs().Info("usher", nil)
 	d.must(nil, err)
-	_, _, err = catalog.ACL().PolicyCreate(&consul.ACLPolicy{Name: "usher", Rules: deployFile(t, "consul-policy.hcl")}, nil)
-	d.must(nil, err)
-	consulToken, _, err := catalog.ACL().TokenCreate(&consul.ACLToken{Policies: []*consul.ACLTokenPolicyLink{{Name: "usher"}}}, nil)
-	d.must(nil, err)
-	_, _, err = cluster.Variables().Create(&nomad.Variable{Path: "nomad/jobs/usher", Items: nomad.VariableItems{
-		"USHER_REDIS": d.stack.RedisURL, "USHER_JWT_SECRET": jwtSecret,
-		"NOMAD_ADDR": d.stack.NomadAddr, "NOMAD_TOKEN": nomadToken.SecretID,
-		"CONSUL_HTTP_ADDR": d.stack.ConsulAddr, "CONSUL_HTTP_TOKEN": consulToken.SecretID,
-	}}, nil)
-	d.must(nil, err)
-	d.job, err = cluster.Jobs().ParseHCLOpts(&nomad.JobsParseRequest{
-		JobHCL:    deployFile(t, "usher.nomad.hcl"),
-		Variables: fmt.Sprintf("advertise = \"http://127.0.0.1:1\"\ndriver = \"raw_exec\"\ncommand = %q", usherBinary),
-	})
-	d.must(nil, err)
-	d.roll("1")
 	return d
 }
 

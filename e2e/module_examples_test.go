@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -75,43 +74,6 @@ func TestBothExampleModulesKeepTheContract(t *testing.T) {
 		}
 	}
 	wantNothingLeft(t, shared, hosts)
-}
-
-func TestTheManualsModuleWorksAsWrittenInUnderSixtyLines(t *testing.T) {
-	t.Parallel()
-	page, err := os.ReadFile("../docs/modules.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	block := func(language string) string {
-		return regexp.MustCompile("(?s)```" + language + "\n(.*?)```").FindStringSubmatch(string(page))[1]
-	}
-	if lines := strings.Count(block("python"), "\n"); lines >= 60 {
-		t.Errorf("the module has %d lines", lines)
-	}
-	dir := writeFiles(t, map[string]string{"folder.py": block("python"), "scratch/usher.hcl": block("hcl")})
-	module := startModule(t, nil, "python3", filepath.Join(dir, "folder.py"), "0")
-	u := startUsher(t, usherOptions{Env: []string{"USHER_MODULE_SECRET=" + module.secret}})
-
-	var printed string
-	here := strings.NewReplacer("http://127.0.0.1:4800", module.url, "push scratch", "push "+filepath.Join(dir, "scratch"))
-	for line := range strings.Lines(block("sh")) {
-		if args, ok := strings.CutPrefix(here.Replace(line), "usher "); ok {
-			printed = u.MustCLI(strings.Fields(args)...)
-		}
-	}
-
-	var list struct{ Items []request }
-	u.Call(http.MethodGet, "/job", nil).OK().Into(&list)
-	r := u.Get(list.Items[0].ID)
-	if note, err := os.ReadFile(filepath.Join(r.Output("path"), "NOTE")); err != nil || string(note) != "for "+r.Owner {
-		t.Errorf("the note is %q (%v)", note, err)
-	}
-	wantMention(t, printed, r.Output("path"))
-	u.Release(r.ID)
-	if _, err := os.Stat(r.Output("path")); !os.IsNotExist(err) {
-		t.Errorf("the folder outlived the request: %v", err)
-	}
 }
 
 const wholeStack = `

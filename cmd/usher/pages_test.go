@@ -7,9 +7,6 @@ import (
 	"regexp"
 	"strings"
 	"testing"
-
-	"github.com/hashicorp/hcl/v2"
-	"github.com/hashicorp/hcl/v2/hclsyntax"
 )
 
 // pages returns the text of the README and of each page of the manual, by path.
@@ -61,16 +58,6 @@ func TestPagesLinkOnlyToWhatExists(t *testing.T) {
 			headings := strings.ReplaceAll(notInAnchor.ReplaceAllString(strings.ToLower(string(page)), ""), " ", "-")
 			if _, err := os.Stat(target); err != nil || match[2] != "" && !strings.Contains(headings, "#-"+match[2]+"\n") {
 				t.Errorf("%s: the link %s leads nowhere", path, match[0][1:])
-			}
-		}
-	}
-}
-
-func TestPagesShowOnlyWellFormedHCL(t *testing.T) {
-	for path, text := range pages(t) {
-		for _, match := range regexp.MustCompile("(?s)```hcl\n(.*?)```").FindAllStringSubmatch(text, -1) {
-			if _, problems := hclsyntax.ParseConfig([]byte(match[1]), path, hcl.InitialPos); problems.HasErrors() {
-				t.Errorf("%v in:\n%s", problems, match[1])
 			}
 		}
 	}

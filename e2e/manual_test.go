@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strings"
+	"testing"
+)
+
+// tryPage has, for each page, the test that takes its examples and runs them.
+var tryPage = map[string]func(*testing.T, *page){
+	"README.md":            tryReadme,
+	"docs/api.md":          tryAPI,
+	"docs/changes.md":      tryChanges,
+	"docs/events.md":       tryEvents,
+	"docs/failures.md":     tryFailures,
+	"docs/gateway.md":      tryGateway,
+	"docs/jobs.md":         tryJobs,
+	"docs/kinds.md":        tryKinds,
+	"docs/manticore.md":    tryManticore,
+	"docs/modules.md":      tryModules,
+	"docs/operations.md":   tryOperations,
+	"docs/pools.md":        tryPools,
+	"docs/registry.md":     tryRegistry,
+	"docs/revisions.md":    tryRevisions,
+	"docs/security.md":     trySecurity,
+	"docs/supervision.md":  trySupervision,
+	"docs/templates.md":    tryTemplates,
+	"docs/waiting-list.md": tryWaitingList,
+}
+
+// notTried names the other examples, each by some of its text.
+var notTried = map[string][]string{
+	"README.md":            {"make test"},           // would run these tests again
+	"docs/development.md":  {"go test ./queue"},     // likewise
+	"docs/waiting-list.md": {"go test -tags bench"}, // takes minutes, and a quiet machine
+	"docs/operations.md":   {"nomad job run"},       // needs ACLs, so deploy_test.go runs it
+}
+
+// notRunnable is the languages of the blocks that are not examples to run. Sample output has none.
+var notRunnable = []string{"", "json", "mermaid", "promql"}
+
+func TestEveryExampleInTheManualWorksAsWritten(t *testing.T) {
+	t.Parallel()
+	names, _ := filepath.Glob("../docs/*.md")
+	for _, name := range append(names, "../README.md") {
+		name = strings.TrimPrefix(name, "../")
+		t.Run(filepath.Base(name), func(t *testing.T) {
+			t.Parallel()
+			p := readPage(t, name)
+			for _, text := range notTried[name] {
+				p.Take(text)
+			}
+			if try := tryPage[name]; try != nil {
+				try(t, p)
+			}
+			for _, left := range p.blocks {
+				if !slices.Contains(notRunnable, left.language) {
+					t.Errorf("no test runs this example of %s; see tryPage and notTried:\n%s", name, left.text)
+				}
+			}
+		})
+	}
+}
+
+// page holds the fenced blocks of a page that no test has taken yet.
+type page struct {
+	t      *testing.T
+	name   string
+	blocks []fencedBlock
+}
+
+type fencedBlock struct{ language, text string }
+
+func readPage(t *testing.T, name string) *page {
+	t.Helper()
+	text, err := os.ReadFile(filepath.Join("..", name))
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := &page{t: t, name: name}
+	for _, match := range regexp.MustCompile("(?ms)^ *```(\\w*)[^\n]*\n(.*?)^ *```").FindAllStringSubmatch(string(text), -1) {
+		p.blocks = append(p.blocks, fencedBlock{match[1], match[2]})
+	}
+	return p
+}
+
+// Take returns what is left of the first block that has this text.
+func (p *page) Take(text string) string {
+	p.t.Helper()
+	i := p.find(text)
+	taken := p.blocks[i].text
+	p.blocks = slices.Delete(p.blocks, i, i+1)
+	return taken
+}
+
+// TakeBefore returns only the lines above the one that has this text, for a
+// test that must look or act at that point. The rest stays to be taken.
+func (p *page) TakeBefore(text string) string {
+	p.t.Helper()
+	block := &p.blocks[p.find(text)]
+	above, _, _ := strings.Cut(block.text, text)
+	above = above[:strings.LastIndex(above, "\n")+1]
+	block.text = block.text[len(above):]
+	return above
+}
+
+func (p *page) find(text string) int {
+	p.t.Helper()
+	i := slices.IndexFunc(p.blocks, func(block fencedBlock) bool { return strings.Contains(block.text, text) })
+	if i < 0 {
+		p.t.Fatalf("%s has no example with %q", p.name, text)
+	}
+	return i
+}
