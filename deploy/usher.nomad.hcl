@@ -33,6 +33,9 @@ variable "driver" {
 }
 
 job "usher" {
+  # Usher's token does not cover this namespace, so no template can touch Usher itself.
+  namespace = "usher"
+
   # Above every job that Usher starts, so that none of them preempts it.
   priority = 90
 
@@ -87,6 +90,11 @@ job "usher" {
           source  = artifact.value
           options = { checksum = var.checksum }
         }
+      }
+
+      # Where Usher runs jobs, unless the variable says otherwise. Nomad would set its own.
+      env {
+        NOMAD_NAMESPACE = "default"
       }
 
       # A change restarts nothing: both replicas would go at once.

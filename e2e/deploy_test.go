@@ -27,6 +27,8 @@ func deployFile(t *testing.T, name string) string {
 	return string(text)
 }
 
+var ownNamespace = &nomad.QueryOptions{Namespace: "usher"}
+
 // deployment is the job in deploy/, on a stack with ACLs.
 type deployment struct {
 	*testing.T
@@ -65,7 +67,7 @@ func deploy(t *testing.T) *deployment {
 		"HTTP_TOKEN=…", "HTTP_TOKEN="+pick(t, tokens, `SecretID: +(\S+)`),
 		"https://usher.example.com", balancer.URL)
 	var err error
-	d.job, _, err = d.stack.Nomad().Jobs().Info("usher", nil)
+	d.job, _, err = d.stack.Nomad().Jobs().Info("usher", ownNamespace)
 	d.must(nil, err)
 	return d
 }
@@ -76,7 +78,7 @@ func (d *deployment) roll(release string) {
 	registered, _, err := d.stack.Nomad().Jobs().Register(d.job, nil)
 	d.must(nil, err)
 	teststack.Eventually(d, "release "+release+" is deployed", func() bool {
-		latest, _, err := d.stack.Nomad().Jobs().LatestDeployment("usher", nil)
+		latest, _, err := d.stack.Nomad().Jobs().LatestDeployment("usher", ownNamespace)
 		return err == nil && latest != nil && latest.JobSpecModifyIndex == registered.JobModifyIndex && latest.Status == "successful"
 	})
 }
