@@ -38,8 +38,8 @@ dist: ## Build the release archives into dist
 tools: ## Put Nomad, Consul and Redis into .tools
 	@scripts/tools.sh servers
 
-test-tools: ## The same, and the newer Nomad and the Chromium that some tests use
-	@scripts/tools.sh servers nomad-new browser
+test-tools: ## The same, and what else some tests use: a newer Nomad, Chromium, python3
+	@scripts/tools.sh servers nomad-new browser examples
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

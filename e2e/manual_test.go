@@ -17,6 +17,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/events.md":       tryEvents,
 	"docs/failures.md":     tryFailures,
 	"docs/gateway.md":      tryGateway,
+	"docs/go.md":           tryGo,
 	"docs/jobs.md":         tryJobs,
 	"docs/kinds.md":        tryKinds,
 	"docs/manticore.md":    tryManticore,

@@ -6,10 +6,6 @@
 set -eu
 . "$(dirname "$0")/goflags.sh"
 
-if ! command -v python3 >/dev/null; then
-	echo "The tests of the example modules need python3 on PATH. Install it, and run this again." >&2
-	exit 1
-fi
 
 light=
 heavy=

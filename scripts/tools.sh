@@ -6,6 +6,7 @@
 #   lint        .tools/lint/bin/golangci-lint
 #   node        npm on PATH, or else .tools/node/bin/npm
 #   browser     Chromium or Chrome, from the system's packages
+#   examples    python3, curl and openssl, likewise
 set -eu
 
 NOMAD_NEW=1.11.3
@@ -67,6 +68,15 @@ browser() {
 	install_chromium_package || need "Chromium or Chrome on PATH, or its path in USHER_BROWSER"
 }
 
+# What the examples in the manual call.
+examples() {
+	for program in python3 curl openssl; do
+		have $program ||
+			{ have apt-get && as_root apt-get update && as_root apt-get install -y --no-install-recommends $program; } ||
+			need "$program on PATH"
+	done
+}
+
 for group; do
 	case $group in
 	servers) servers install_redis_package ;;
@@ -74,7 +84,8 @@ for group; do
 	lint) lint ;;
 	node) node ;;
 	browser) browser ;;
-	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [node] [browser]" && exit 2 ;;
+	examples) examples ;;
+	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [node] [browser] [examples]" && exit 2 ;;
 	esac
 done
 finish
