@@ -20,9 +20,13 @@ func rivals(flags *pflag.FlagSet, a, b string) {
 
 // flagsFromEnvironment sets each flag that was not given from its variable.
 func flagsFromEnvironment(flags *pflag.FlagSet) error {
+	chosen := func(name string) bool {
+		flag := flags.Lookup(name)
+		return flags.Changed(name) && flag.Value.String() != flag.DefValue // --jwt-secret= turns that way down
+	}
 	var open []string
 	flags.VisitAll(func(flag *pflag.Flag) {
-		if !flag.Changed && !slices.ContainsFunc(flag.Annotations[rivalNote], flags.Changed) {
+		if !flag.Changed && !slices.ContainsFunc(flag.Annotations[rivalNote], chosen) {
 			open = append(open, flag.Name)
 		}
 	})
