@@ -125,6 +125,8 @@ func TestAnOperatorManagesTheListFromTheCommandLine(t *testing.T) {
 	u.transcript("queue front late", 0, "position 1")
 	u.transcript("queue priority "+first+" 10", 0, "priority 10")
 	u.transcript("queue retry hasty", 0, "position 2")
+	u.Await("hasty", "failed") // of its max_wait, again
+	u.MustCLI("submit", "word", "-i", "word=f", "--detach")
 	u.transcript("queue cancel --owner anonymous", 0, "Cancelled 1")
 	u.transcript("queue", 0, first, `template "word" is paused`, "2 waiting")
 	u.transcript("queue set owner_waiting 1 --owner ana", 0, "owner ana")

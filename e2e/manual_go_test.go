@@ -20,7 +20,8 @@ func tryGo(t *testing.T, p *page) {
 	if source, _ := os.ReadFile("manual_go_test.go"); !strings.Contains(string(source), p.Take("func askForGuestbook")) {
 		t.Fatal("the page's example is not the one that this test runs")
 	}
-	u := withExamples(t, "guestbook")
+	u := startUsher(t, usherOptions{})
+	u.MustCLI("template", "push", "../templates/examples/guestbook")
 	client, err := redisconn.Open(u.Stack.RedisURL)
 	if err != nil {
 		t.Fatal(err)

@@ -152,7 +152,7 @@ output "shown" { value = input.shown }
 
 	byOwner := mustLoad(t, shop(webStage(`vars = { memory = length(request.owner) }`)))
 	if byOwner.Shape(nil, "ana") == byOwner.Shape(nil, "bo") {
-		t.Error("the shape must follow the owner and not the ID")
+		t.Error("the shape must follow the owner")
 	}
 }
 
