@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 	"unicode"
+	"unicode/utf8"
 
 	"github.com/usherq/usher/internal/auth"
 	"github.com/usherq/usher/queue"
@@ -26,7 +27,8 @@ const (
 	maxOwner      = 255
 )
 
-var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._:@/-]{0,127}$`)
+// The length is checked apart: as a repeat it would compile to megabytes, at every start.
+var namePattern = regexp.MustCompile(`^[\pL\pN][\pL\pN._:@/-]*$`)
 
 // Submission is the body of POST /job.
 type Submission struct {
@@ -163,7 +165,7 @@ func checkSubmission(ctx context.Context, body *Submission) (s queue.Submission,
 	if err := templates.CheckText("owner", s.Owner); err != nil {
 		return s, invalid("owner", "%s", strings.TrimPrefix(err.Error(), "owner "))
 	}
-	if s.Name != "" && !namePattern.MatchString(s.Name) {
+	if s.Name != "" && (!namePattern.MatchString(s.Name) || utf8.RuneCountInString(s.Name) > 128) {
 		return s, invalid("name", "expected at most 128 letters, digits and . _ - : @ /, starting with a letter or digit")
 	}
 	if s.Priority, err = priorityFor(auth.From(ctx), body.Priority); err != nil {
