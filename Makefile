@@ -18,6 +18,8 @@ test: test-tools ## Run every test under the race detector
 
 # The linter's cache names files by their full paths, so checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint/cache
+# It compiles every dependency first, and spends much of that time collecting garbage.
+lint: export GOGC = 400
 lint: lint-js ## Run golangci-lint, import rules included, and lint-js
 	@scripts/tools.sh lint
 	. scripts/goflags.sh && .tools/lint/bin/golangci-lint run

@@ -4,5 +4,5 @@
 # each instantiates its imports' generics, and compiles several times faster so.
 case ${GOFLAGS:-} in
 *-race*) ;;
-*) export GOFLAGS="${GOFLAGS:-} -race '-gcflags=github.com/usherq/usher/...=-N -l -dwarf=false' -ldflags=-w" ;;
+*) export GOFLAGS="${GOFLAGS:-} -race -gcflags=all=-dwarf=false '-gcflags=github.com/usherq/usher/...=-N -l -dwarf=false' -ldflags=-w" ;;
 esac
