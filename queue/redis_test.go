@@ -25,8 +25,11 @@ func TestAFullRedisRefusesNewRequestsButLetsOldOnesEnd(t *testing.T) {
 	f.ok(f.run(f.ctx, roleScript, args{"role": "sweeper", "token": "mine", "ttl": 1000}).Err())
 	lease := f.lease(time.Hour)
 	f.commit(lease, Progress{State: Claimed})
+	f.ok(second(f.Extend(f.ctx, id, time.Hour, 0)))
 	f.release(id)
-	f.commit(lease, Progress{State: Stopping})
+	task := Task{Request: id, Stage: "db", Action: "destroy", Groups: []string{"ops"}}
+	f.commit(lease, Progress{State: Stopping, Tasks: []Task{task}})
+	f.ok(second(f.Decide(f.ctx, id, task.Identity(), Vote{By: "cy", Groups: task.Groups, Approve: true})))
 	f.ok(lease.Finish(f.ctx))
 	teststack.Eventually(t, "the request is forgotten", func() bool {
 		f.ok(second(f.tick(f.ctx, false)))

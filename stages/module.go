@@ -86,7 +86,7 @@ type Call struct {
 	// can flag data as this stage.
 	Usher string `json:"usher,omitempty"`
 	Token string `json:"token,omitempty"`
-	// WaitingList is at most a second old.
+	// WaitingList is at most a second old, while Redis answers.
 	WaitingList WaitingList `json:"waiting_list"`
 }
 

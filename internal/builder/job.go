@@ -84,7 +84,7 @@ func wrapping(file, text, name string, job *hclsyntax.Body) string {
 	}
 	for _, variable := range blocks(job, "variable") {
 		var attributes string
-		for _, key := range []string{"type", "default", "description"} {
+		for _, key := range []string{"type", "default", "description", "sensitive"} {
 			if expr := attribute(variable, key); expr != nil {
 				attributes += key + " = " + source(text, expr.Range()) + "\n"
 			}

@@ -117,6 +117,7 @@ func (w *worker) takeResult(def *templates.Stage, s *stage, result stages.Result
 // takeRemarks keeps what any result may carry. It learns the result's own secrets
 // first, since the notice may quote one.
 func (w *worker) takeRemarks(s *stage, result stages.Result, description stages.Description) {
+	w.forgetOldSecrets()
 	for _, name := range declaredSensitive(result, description) {
 		var value any
 		if convert(result.Outputs[name], &value) == nil {

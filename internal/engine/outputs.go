@@ -43,7 +43,6 @@ func (w *worker) takeOutputs(s *stage, result stages.Result, description stages.
 		}
 	}
 	s.Sensitive = hidden
-	w.forgetOldSecrets()
 	w.setOutputs(s, outputs)
 	return nil
 }

@@ -64,6 +64,10 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 			size.Partial = true
 		}
 	}
+	// The engine knows all the first stages' secrets by the time that it words a task.
+	for i, task := range size.Tasks {
+		size.Tasks[i].Title = size.secrets.Mask(task.Title)
+	}
 	return size, nil
 }
 
@@ -82,7 +86,7 @@ func (p *Planner) sizeStage(ctx context.Context, size *Size, stage *templates.St
 		return err
 	}
 	if len(stage.Parents) == 0 && !instance.Provisional {
-		size.Tasks = append(size.Tasks, Tasks(stage, planned, size.secrets)...)
+		size.Tasks = append(size.Tasks, Tasks(stage, planned, nil)...)
 	}
 	if planned.Workload != nil {
 		if err := size.add(stage.Name, planned.Workload); err != nil {

@@ -65,13 +65,18 @@ func (s Secrets) Within(value any) bool {
 	})
 }
 
-// Texts lists the strings and numbers in a JSON value, in no order.
+// shortestNumber keeps a port or an index beside a password from hiding every such digit.
+const shortestNumber = 6
+
+// Texts lists the strings and the long numbers in a JSON value, in no order.
 func Texts(value any) (all []string) {
 	switch value := value.(type) {
 	case string:
 		return []string{value}
 	case json.Number:
-		return []string{value.String()}
+		if len(value) >= shortestNumber {
+			return []string{value.String()}
+		}
 	case []any:
 		for _, item := range value {
 			all = append(all, Texts(item)...)

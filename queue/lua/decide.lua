@@ -1,4 +1,4 @@
---use events lanes stop tasks
+--use when_full events lanes stop tasks
 -- Records a decision on a task, if the task is still as the caller read it.
 -- arg: id, task, votes (how many it had), json (the task now), open, stage, detail;
 -- failure (JSON) if this ends a request that is held for the task.

@@ -1,4 +1,4 @@
---use events lanes start view
+--use when_full events lanes start view
 -- Keeps a request alive: restarts its idle timer and, given a ttl, makes it end
 -- that long from now (or from its claim, if that is still to come).
 -- arg: id, ttl, max. Returns its view.
