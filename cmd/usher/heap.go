@@ -5,8 +5,9 @@ import (
 	"runtime/debug"
 )
 
-// ballast is never written, so it takes no real memory.
-var ballast []byte //nolint:unused // being reachable is its whole job
+// ballast is never written, so it takes no real memory. It is in pieces because Go
+// clears all of an allocation that begins on a page that was used before.
+var ballast [3 * 32]*[1 << 20]byte
 
 // tuneCollector lets garbage grow to 32 MB plus a third of what is in use. By
 // default a replica under load, whose heap is small, would collect a hundred
@@ -14,7 +15,9 @@ var ballast []byte //nolint:unused // being reachable is its whole job
 // operator's own settings come first.
 func tuneCollector() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		ballast = make([]byte, 3*32<<20)
+		for i := range ballast {
+			ballast[i] = new([1 << 20]byte)
+		}
 		debug.SetGCPercent(33)
 	}
 }
