@@ -94,6 +94,7 @@ func BenchmarkTwentyAtOnce(b *testing.B) {
 	var wires [twenty]*wire
 	for i := range wires {
 		wires[i] = u.dial(b)
+		must(b, wires[i].call(http.MethodGet, "/healthz", "", "")) // or the server hangs up before its first turn
 	}
 	for _, boot := range []time.Duration{0, 3 * time.Second} {
 		back, front := twoJobs(boot)
