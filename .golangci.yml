@@ -1,8 +1,8 @@
 version: "2"
 
 run:
-  timeout: 10m
-  build-tags: [bench]
+  timeout: 25m # With an empty cache it compiles every dependency, which takes 8 minutes on 2 slow cores.
+  build-tags: [bench, containers, twin, upgrade]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused
@@ -12,6 +12,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocognit
     - intrange
     - misspell
@@ -22,6 +23,13 @@ linters:
     - wastedassign
 
   settings:
+    # The pure packages. The exclusions below keep this to them.
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - { pattern: '^time\.(Now|Since|Until|Sleep|After|AfterFunc|Tick|NewTimer|NewTicker)$', msg: a pure package is given the time }
+        - { pattern: '^(fmt\.(Print|Scan).*|print|println)$', msg: a pure package does no I/O }
+        - { pattern: '^(workload\.Runner|queue\.(Queue|Lease|Admission)|jobs\.Client|templates\.Store|health\.Watcher|api\.Client|stages\.Module)(\..*)?$', msg: a pure package calls no server }
     gocognit:
       min-complexity: 25
     nolintlint:
@@ -42,7 +50,7 @@ linters:
       # Nomad, Consul and Redis begin many an error message, with their capitals.
       checks: [all, -ST1005, -ST1020, -ST1021, -ST1022, -QF1008]
 
-    # Who may import what. Tests are exempt: they all use internal/teststack.
+    # Who may import what. Tests are exempt: they all use internal/stack/teststack.
     depguard:
       rules:
         failure:
@@ -50,8 +58,6 @@ linters:
           list-mode: lax
           deny:
             - { pkg: github.com/usherq/usher, desc: failure imports nothing of ours }
-            - { pkg: net/http, desc: failure does no I/O }
-            - { pkg: os, desc: failure does no I/O }
         libraries:
           files:
             - ${base-path}/queue/**
@@ -62,31 +68,62 @@ linters:
             - "!**/stages/*/**"
             - "!$test"
           list-mode: lax
-          allow: [github.com/usherq/usher/failure]
+          allow:
+            - github.com/usherq/usher/failure
+            - github.com/usherq/usher/internal/base
           deny:
-            - { pkg: github.com/usherq/usher, desc: the public packages import only failure }
+            - { pkg: github.com/usherq/usher, desc: the public packages import only failure and internal/base }
+        base:
+          files: ["${base-path}/internal/base/**", "!$test"]
+          list-mode: lax
+          deny:
+            - { pkg: github.com/usherq/usher, desc: a leaf imports nothing of ours }
+        pure:
+          files: ["${base-path}/failure/**", "**/internal/**/{capacity,cycle,decide,feasible,forecast,jobwarn,machine,quota,timetable}/**", "!**/capacitytest/**", "!$test"]
+          list-mode: lax
+          allow: [net/netip, net/url]
+          deny:
+            - { pkg: os, desc: a pure package does no I/O }
+            - { pkg: net, desc: a pure package does no I/O }
+            - { pkg: log, desc: a pure package does no I/O }
+            - { pkg: github.com/redis, desc: a pure package does no I/O }
+            - { pkg: sync, desc: a pure package has no goroutines }
+            - { pkg: golang.org/x/sync, desc: a pure package has no goroutines }
+            - { pkg: math/rand, desc: a pure package gives the same answer every time }
+            - { pkg: crypto/rand, desc: a pure package gives the same answer every time }
+        command-line:
+          files: ["${base-path}/cmd/**", "${base-path}/internal/client/**", "!$test"]
+          list-mode: lax
+          deny:
+            - { pkg: github.com/usherq/usher/internal/serving/api, desc: a client takes the API's documents from package wire }
         below-the-api:
           files:
-            - ${base-path}/internal/{admit,engine,kinds,plan,workload}/**
+            - ${base-path}/internal/{admit,authoring,engine,kinds,workload}/**
             - "!$test"
           list-mode: lax
           deny:
-            - { pkg: github.com/usherq/usher/internal/api, desc: imports go downward only }
+            - { pkg: github.com/usherq/usher/internal/serving, desc: imports go downward only }
             - { pkg: github.com/usherq/usher/internal/client, desc: imports go downward only }
-            - { pkg: github.com/usherq/usher/internal/console, desc: imports go downward only }
             - { pkg: github.com/usherq/usher/internal/server, desc: imports go downward only }
         below-the-engine:
           files:
-            - ${base-path}/internal/{admit,kinds,plan,workload}/**
+            - ${base-path}/internal/{admit,authoring,kinds,workload}/**
             - "!$test"
           list-mode: lax
           deny:
             - { pkg: github.com/usherq/usher/internal/engine, desc: imports go downward only }
-        product:
-          files: ["!$test", "!**/e2e/**", "!**/internal/teststack/**"]
+        below-admission:
+          files:
+            - ${base-path}/internal/{authoring,engine,kinds,workload}/**
+            - "!$test"
           list-mode: lax
           deny:
-            - { pkg: github.com/usherq/usher/internal/teststack, desc: teststack is for tests }
+            - { pkg: github.com/usherq/usher/internal/admit$, desc: imports go downward only }
+        product:
+          files: ["!$test", "!**/e2e/**", "!**/internal/stack/teststack/**"]
+          list-mode: lax
+          deny:
+            - { pkg: github.com/usherq/usher/internal/stack/teststack, desc: teststack is for tests }
         licences:
           files: [$all]
           list-mode: lax
@@ -99,7 +136,9 @@ linters:
     presets: [std-error-handling]
     rules:
       - path: _test\.go
-        linters: [bodyclose, gocognit]
+        linters: [bodyclose, forbidigo, gocognit]
+      - path-except: ^failure/|/(capacity|cycle|decide|feasible|forecast|jobwarn|machine|quota|timetable)/
+        linters: [forbidigo]
 
 formatters:
   enable: [gofmt]

@@ -1,8 +1,15 @@
 .DEFAULT_GOAL := help
-.PHONY: bench dist help dev build install test lint lint-js chaos tools test-tools clean
+.PHONY: sim bench dist help dev build install test test-stress test-containers test-twin test-upgrade lint lint-js lint-lua chaos tools test-tools clean
+
+# The tests in e2e that kill servers or load the machine, by how their names begin.
+STRESS := Chaos FilesGoThroughS3 BatchVerdicts CutOffReplica NoReplicaStandsDown IdleAndMaxWaitFire ProgramThatFollows OutageSpends \
+	RequestsSurviveAFailover EveryRequestIsClaimedThough ARequestIsClaimedThough ARequestStartsOverWhenItsNode DeployedJob \
+	ModulesAnApprovalAndJobsSurvive KeysRotateTwice NomadHoldsOnlyAHandful TwentyGuestbooks AFullCluster WarmPools LoansExample \
+	EachTimeOfASchedule TeamsOnTwoClients PrometheusTakes
+stress = ^Test($(subst $() ,|,$(strip $(STRESS))))
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-11s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "  make %-16s %s\n", $$1, $$2 }' Makefile
 
 dev: tools install ## Run Usher with its own Redis, Consul and Nomad, until Ctrl-C
 	@exec bin/usher dev
@@ -13,26 +20,55 @@ build: ## Build bin/usher
 install: build ## Link bin/usher into a folder on PATH
 	@scripts/link.sh
 
-test: test-tools ## Run every test under the race detector
-	@scripts/test.sh
+test: test-tools ## Run the tests under the race detector, and 200 seeds of the simulation
+	@scripts/test.sh -skip '$(stress)'
+	@scripts/sim.sh 200
+
+sim: ## Run SEEDS (1000) seeds of the simulation, which needs only Redis
+	@command -v redis-server >/dev/null || scripts/tools.sh servers
+	@scripts/sim.sh $(or $(SEEDS),1000)
+
+test-stress: ## Run the tests that kill servers or load the machine
+	@scripts/tools.sh servers nomad-new examples s3 prometheus
+	. scripts/goflags.sh && go test -vet=off -count=1 -timeout 20m -run '$(or $(RUN),$(stress))' ./e2e
+
+test-containers: ## Run the tests on a Docker engine of their own; needs root
+	@[ "$$(id -u)" = 0 ] || { echo "These tests start a Docker engine, so run them as root." >&2; exit 1; }
+	@scripts/tools.sh servers nomad-new containers
+	@go mod download
+	. scripts/goflags.sh && go test -vet=off -tags containers -count=1 -timeout 20m -exec "'$(CURDIR)/scripts/isolate.sh'" -run '$(or $(RUN),Container)' ./e2e
+
+test-twin: ## Compare jobs under Usher with the same jobs straight on Nomad
+	@scripts/tools.sh servers nomad-new
+	. scripts/goflags.sh && go test -vet=off -tags twin -count=1 -timeout 20m -p 1 -run '$(or $(RUN),Twin)' ./internal/stack/sim ./e2e
+
+test-upgrade: tools ## Pass live requests between the last release and this code
+	. scripts/goflags.sh && go test -vet=off -tags upgrade -count=1 -timeout 20m -run '$(or $(RUN),Upgrade)' ./e2e
 
 # The linter's cache names files by their full paths, so checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint/cache
 # It compiles every dependency first, and spends much of that time collecting garbage.
 lint: export GOGC = 400
-lint: lint-js ## Run golangci-lint, import rules included, and lint-js
+lint: lint-js lint-lua ## Run golangci-lint, import rules included, lint-js and lint-lua
 	@scripts/tools.sh lint
 	. scripts/goflags.sh && .tools/lint/bin/golangci-lint run
+	@! grep -rnE --include='*.go' --exclude='*_test.go' '^\s*(go |select \{)' failure $$(find internal -type d | grep -E '/(capacity|cycle|decide|feasible|forecast|jobwarn|machine|quota|timetable)$$') || \
+		{ echo "A pure package starts no goroutine." >&2; exit 1; }
 
 lint-js: ## Run ESLint and the type checker on the console's modules
 	@scripts/tools.sh node
 	PATH="$$PATH:$$PWD/.tools/node/bin" sh -c 'npm ci --no-audit --no-fund --ignore-scripts && npm run --silent lint'
 
+lint-lua: ## Run luacheck on the scripts that Redis runs
+	@scripts/tools.sh luacheck
+	luacheck --quiet .
+
 chaos: tools ## Run 500 requests through 100 faults; SEED=n repeats a mix
 	go test ./e2e -count=1 -timeout 30m -v -run '^TestChaos$$' -chaos.requests 500 -chaos.faults 100 -chaos.seed $(or $(SEED),0)
 
 bench: tools ## Measure against baselines, on a quiet machine; BENCH=Name picks some
-	go test -tags bench -p 1 -count=1 -timeout 60m -run '^$$' -skip FrontPage -bench '$(or $(BENCH),.)' -benchtime 1x ./e2e ./bench ./internal/workload
+	@scripts/tools.sh caddy
+	go test -tags bench -p 1 -count=1 -timeout 60m -run '^$$' -skip FrontPage -bench '$(or $(BENCH),.)' -benchtime 1x ./e2e ./bench ./internal/admit/... ./internal/workload
 
 dist: ## Build the release archives into dist
 	@scripts/dist.sh
@@ -40,8 +76,8 @@ dist: ## Build the release archives into dist
 tools: ## Put Nomad, Consul and Redis into .tools
 	@scripts/tools.sh servers
 
-test-tools: ## The same, and what else some tests use: a newer Nomad, Chromium, python3
-	@scripts/tools.sh servers nomad-new browser examples
+test-tools: ## The same, and what else some tests use: a newer Nomad, Chromium, python3, an S3 server
+	@scripts/tools.sh servers nomad-new browser examples s3
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

@@ -14,8 +14,8 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // One node is kept full by jobs of mixed sizes with fixed leases. Whenever one

@@ -15,10 +15,10 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
+	"github.com/usherq/usher/internal/wire"
 )
 
 var leasedTemplate = fmt.Sprintf(`
@@ -72,7 +72,7 @@ func newThroughUsher(b *testing.B, stack *devstack.Stack, job, passFor string) *
 }
 
 func (u *throughUsher) submit(memoryMB int) string {
-	var r api.Request
+	var r wire.Request
 	body := map[string]any{"template": "leased", "inputs": map[string]int{"memory": memoryMB}}
 	if err := u.client.Post(u.b.Context(), "/job", body, &r); err != nil {
 		u.b.Fatal(err)
@@ -81,7 +81,7 @@ func (u *throughUsher) submit(memoryMB int) string {
 }
 
 func (u *throughUsher) poll(entries []*entry, _ []*nomad.AllocationListStub) {
-	var list api.WaitingList
+	var list wire.WaitingList
 	if err := u.client.Get(u.b.Context(), "/queue", url.Values{}, &list); err != nil {
 		u.b.Fatal(err)
 	}
@@ -90,7 +90,7 @@ func (u *throughUsher) poll(entries []*entry, _ []*nomad.AllocationListStub) {
 		u.firstEnd = cmp.Or(u.firstEnd, now)
 	}
 	for _, e := range notStarted(entries) {
-		at := slices.IndexFunc(list.Items, func(r api.Request) bool { return r.ID == e.id })
+		at := slices.IndexFunc(list.Items, func(r wire.Request) bool { return r.ID == e.id })
 		if at < 0 {
 			e.started = u.admitted(e.id)
 		} else if eta := list.Items[at].ETASeconds; eta != nil {
@@ -103,7 +103,7 @@ func (u *throughUsher) poll(entries []*entry, _ []*nomad.AllocationListStub) {
 }
 
 func (u *throughUsher) admitted(id string) time.Time {
-	var r api.Request
+	var r wire.Request
 	if err := u.client.Get(u.b.Context(), "/job/"+id, nil, &r); err != nil || r.AdmittedAt.IsZero() {
 		u.b.Fatalf("request %s left the list without being admitted: %+v (%v)", id, r, err)
 	}

@@ -7,7 +7,7 @@ namespace "default" {
     "list-jobs",       # sweep
     "read-job",        # follow evaluations and allocations
     "alloc-lifecycle", # replace an unhealthy allocation
-    "read-fs",         # read tasks' logs, with their sizes
+    "read-fs",         # read tasks' logs, and batches' results and files
   ]
 }
 
@@ -16,6 +16,12 @@ namespace "default" {
 # can read them all. If templates use several, or others share these nodes, add:
 #
 #   namespace "*" { capabilities = ["list-jobs", "read-job"] }
+
+# Nomad takes a job with volumes only from a token that may mount them. Waiting for
+# a volume needs nothing more. For host volumes add the following, with names as
+# narrow as you can; for CSI, "csi-mount-volume" above and plugin { policy = "read" }.
+#
+#   host_volume "*" { policy = "write" }
 
 node {
   policy = "read"

@@ -95,6 +95,9 @@ job "usher" {
       # Where Usher runs jobs, unless the variable says otherwise. Nomad would set its own.
       env {
         NOMAD_NAMESPACE = "default"
+
+        # Each replica's own, and lost with it. Name a store that they share in the variable.
+        USHER_STORE = "${NOMAD_ALLOC_DIR}/data"
       }
 
       # A change restarts nothing: both replicas would go at once.

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/api"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/serving/api"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // refusals gives the status with which each caller is turned away. The rest get in.
@@ -56,14 +56,18 @@ var accessTable = map[string]refusals{
 	"PUT /job/{id}":           forSignedIn, // it takes a name, and each owner has their own
 	"POST /job/{id}/front":    forOperators,
 	"POST /job/{id}/priority": forOperators,
-	"POST /job/{id}/retry":    forOperators,
+	"POST /job/{id}/retry":    forOwner,
 	"GET /events":             forSignedIn,
 	"GET /graph":              forSignedIn,
+
+	"GET /job/{id}/files":         forAnyOwner,
+	"GET /job/{id}/files/{stage}": forAnyOwner,
+	"GET /environment/files":      forOtherProof,
 
 	"GET /queue":                    forSignedIn,
 	"GET /queue/capacity":           forOperators,
 	"GET /queue/trend":              forOperators,
-	"POST /queue/cancel":            forOperators,
+	"POST /queue/cancel":            forSignedIn,
 	"POST /queue/pause":             forOperators,
 	"POST /queue/resume":            forOperators,
 	"GET /queue/settings":           forOperators,
@@ -75,6 +79,19 @@ var accessTable = map[string]refusals{
 	"GET /webhooks":                 forOperators,
 	"PUT /webhooks/{name}":          forOperators,
 	"DELETE /webhooks/{name}":       forOperators,
+
+	"GET /teams":           forSignedIn, // a member sees their own
+	"GET /teams/{name}":    forSignedIn,
+	"PUT /teams/{name}":    forOperators,
+	"DELETE /teams/{name}": forOperators,
+	"GET /usage":           forSignedIn,
+
+	"GET /schedules":             forSignedIn, // each owner has their own names
+	"GET /schedules/{name}":      forSignedIn,
+	"PUT /schedules/{name}":      forSignedIn,
+	"DELETE /schedules/{name}":   forSignedIn,
+	"POST /schedules/{name}/on":  forSignedIn,
+	"POST /schedules/{name}/off": forSignedIn,
 
 	"GET /approvals":               forSignedIn,
 	"GET /approvals/{id}":          forOwner,

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // pushWeightless stores a template that runs nothing in Nomad.

@@ -12,8 +12,8 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // onOneSmallNode runs tests one after another on a private node of 1000 MB,
@@ -194,9 +194,10 @@ func otherWorkIsCounted(t *testing.T, u *installation) {
 
 func TestAFullClusterStarvesNobody(t *testing.T) {
 	onOneSmallNode(t, map[string]func(*testing.T, *installation){
-		"small requests pass a large one only for the stated time": passingEnds,
-		"a newcomer is at most second":                             newcomerIsAtMostSecond,
-		"of two half-placed environments the younger gives way":    youngerGivesWay,
+		"small requests pass a large one only for the stated time":   passingEnds,
+		"a newcomer is at most second":                               newcomerIsAtMostSecond,
+		"of two half-placed environments the younger gives way":      youngerGivesWay,
+		"one whose room was taken before it began goes back at once": roomIsTakenBeforeItBegins,
 	})
 }
 
@@ -261,6 +262,30 @@ func youngerGivesWay(t *testing.T, u *installation) {
 	}
 	u.Cancel(older)
 	u.Await(younger, "claimed")
+}
+
+func roomIsTakenBeforeItBegins(t *testing.T, u *installation) {
+	u.setRule("pass_for", "1h") // One that had started something would keep it for that long.
+	u.Push("large", map[string]string{"large.nomad.hcl": sized("main", 900).HCL(), "usher.hcl": `
+		template "test" {}
+		stage "secret" "key" {}
+		stage "approval" "ok" {
+		  groups = ["qa"]
+		  after  = [stage.key]
+		}
+		stage "job" "main" {
+		  file  = "large.nomad.hcl"
+		  after = [stage.ok]
+		}`})
+	large := u.Submit("large", nil).ID
+	awaitTask(u, large, "create")
+	stop := u.runOtherWork(sized("other", 500))
+	u.MustCLI("approve", large)
+	if r := u.awaitHeldUp(large, "needs 900 MB"); r.Epoch != 1 || r.Position != 1 {
+		t.Errorf("it should be back in its place: %s", r)
+	}
+	stop()
+	u.Await(large, "claimed")
 }
 
 func TestANewNodeWakesTheListAndKeptRoomIsNotGivenAway(t *testing.T) {

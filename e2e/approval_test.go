@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/stages"
 )
 

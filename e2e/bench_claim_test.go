@@ -13,8 +13,8 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 const twoStages = `
@@ -35,13 +35,13 @@ func twoJobs(boot time.Duration) (back, front taskJob) {
 }
 
 // claimAs posts a named request and waits for its outputs.
-func claimAs(w *wire, template, name string) error {
+func claimAs(w *connection, template, name string) error {
 	return w.call(http.MethodPost, "/job?wait=60s", fmt.Sprintf(`{"template":%q,"name":%q}`, template, name), `"url":"http`)
 }
 
 // BenchmarkOneClaim takes turns, so that whatever else the machine does falls on all alike.
 func BenchmarkOneClaim(b *testing.B) {
-	const rounds = 30
+	const rounds = 100
 	u, door := startOnAOF(b)
 	back, front := twoJobs(0)
 	baseline := newDirect(b, u.Stack, back, front)
@@ -91,7 +91,7 @@ func BenchmarkTwentyAtOnce(b *testing.B) {
 		}
 		must(b, group.Wait())
 	}
-	var wires [twenty]*wire
+	var wires [twenty]*connection
 	for i := range wires {
 		wires[i] = u.dial(b)
 		must(b, wires[i].call(http.MethodGet, "/healthz", "", "")) // or the server hangs up before its first turn

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/queue"
 )
 
@@ -17,18 +18,28 @@ import (
 type deepList struct {
 	*installation
 	door  backDoor
-	wire  *wire
+	wire  *connection
 	times map[string]*samples
 	// middle is the ID of a request halfway down, and bytes what each request takes in Redis.
 	middle string
 	bytes  float64
 }
 
-func startDeepList(b *testing.B, depth int) *deepList {
+func startDeepList(b *testing.B, depth, teams int) *deepList {
 	u, door := startOnAOF(b)
 	pushUnplaceable(u)
 	pushStages(u, "small", standIn)
 	door.set(b, "unplaceable_after", "", "24h")
+	for team := range teams {
+		var members []string
+		for owner := team; owner < owners; owner += teams {
+			members = append(members, fmt.Sprint("owner-", owner))
+		}
+		u.Call(http.MethodPut, fmt.Sprint("/teams/team-", team), object{"members": members}).OK()
+	}
+	teststack.Eventually(b, "the list is regrouped, while that is quick", func() bool {
+		return !door.redis.HExists(b.Context(), "{"+u.Name+"}:meta", "regroup").Val()
+	})
 	list := &deepList{installation: u, door: door, times: map[string]*samples{}}
 
 	u.Replicas[0].Stop()
@@ -68,7 +79,14 @@ func (l *deepList) probe(b *testing.B) {
 }
 
 func BenchmarkMillionWaiting(b *testing.B) {
-	deep, shallow := startDeepList(b, 1_000_000), startDeepList(b, 1000)
+	compareDepths(b, 0).openStreams(b, 5000)
+}
+
+func BenchmarkMillionInTeams(b *testing.B) { compareDepths(b, 25) }
+
+// compareDepths returns the deeper list.
+func compareDepths(b *testing.B, teams int) *deepList {
+	deep, shallow := startDeepList(b, 1_000_000, teams), startDeepList(b, 1000, teams)
 	deep.wire, shallow.wire = deep.dial(b), shallow.dial(b)
 	settle()
 	for range 200 {
@@ -79,7 +97,7 @@ func BenchmarkMillionWaiting(b *testing.B) {
 		atMost(b, name+"-deep/shallow", deep.times[name].over(*shallow.times[name]), 1.5, "%s against %s", deep.times[name], shallow.times[name])
 	}
 	atMost(b, "redis-bytes/request", deep.bytes, 1024, "with %d owners", owners)
-	deep.openStreams(b, 5000)
+	return deep
 }
 
 // openStreams opens event streams that nobody reads, of which one in fifty

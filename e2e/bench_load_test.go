@@ -6,9 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 const (
@@ -70,12 +75,56 @@ func BenchmarkGateway(b *testing.B) {
 		}
 	}
 	inside := strings.TrimPrefix(r.Output("url"), "http://")
-	var straight, through samples
-	for range 3 {
+	caddy := startCaddy(b, inside)
+	var straight, through, peer samples
+	for range 5 {
 		straight = append(straight, burst(b, n, getter(inside, inside)))
 		through = append(through, burst(b, n, getter("127.0.0.1:"+outside.Port(), outside.Host)))
+		peer = append(peer, burst(b, n, getter(caddy, caddy)))
 	}
 	atLeast(b, "gateway/straight", straight.over(through), 0.3, "%.0f against %.0f a second", perSecond(n, through), perSecond(n, straight))
+	atLeast(b, "gateway/caddy", peer.over(through), 0.8, "%.0f against %.0f a second", perSecond(n, through), perSecond(n, peer))
+}
+
+// caddyfile is a plain proxy on loopback that calls nobody else. It may keep as many
+// connections to the service as there are clients, as the gateway does.
+const caddyfile = `{
+	admin off
+	auto_https off
+	persist_config off
+}
+
+http://%s {
+	bind 127.0.0.1
+	reverse_proxy %s {
+		transport http {
+			keepalive_idle_conns_per_host %d
+		}
+	}
+}
+`
+
+// startCaddy proxies a service until the benchmark ends, and returns the proxy's address.
+func startCaddy(b *testing.B, service string) string {
+	b.Helper()
+	program, err := filepath.Abs("../.tools/caddy/bin/caddy")
+	must(b, err)
+	if _, err := os.Stat(program); err != nil {
+		b.Fatalf("%v; scripts/tools.sh caddy fetches it", err)
+	}
+	addr, folder := teststack.Ports(b).Addr(0), b.TempDir()
+	must(b, os.WriteFile(filepath.Join(folder, "Caddyfile"), fmt.Appendf(nil, caddyfile, addr, service, connections), 0o600))
+	process, err := devstack.StartProcess(devstack.Command{
+		Path: program, Args: []string{"run", "--config", "Caddyfile"}, Dir: folder, Log: filepath.Join(folder, "log"),
+		Env: []string{"HOME=" + folder, "XDG_DATA_HOME=" + folder, "XDG_CONFIG_HOME=" + folder},
+	})
+	must(b, err)
+	b.Cleanup(process.Close)
+	teststack.Eventually(b, "Caddy answers", func() bool {
+		answer, err := send(b.Context(), http.MethodGet, "http://"+addr+"/health", nil)
+		return err == nil && answer.Status == http.StatusOK
+	})
+	return addr
 }
 
 // settle gives a replica time to catch up with what was put behind its back.

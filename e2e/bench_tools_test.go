@@ -18,8 +18,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
@@ -104,24 +104,24 @@ func burst(b *testing.B, n int, connect func() func(i int) error) time.Duration 
 	return time.Since(began)
 }
 
-// wire is one kept connection. It shares the cores with what it measures, so it
+// connection is one kept connection. It shares the cores with what it measures, so it
 // does less than an http.Client.
-type wire struct {
+type connection struct {
 	conn    net.Conn
 	answers *bufio.Reader
 	host    string
 }
 
-func dial(b *testing.B, addr, host string) *wire {
+func dial(b *testing.B, addr, host string) *connection {
 	b.Helper()
 	conn, err := new(net.Dialer).DialContext(b.Context(), "tcp", addr)
 	must(b, err)
 	b.Cleanup(func() { _ = conn.Close() })
-	return &wire{conn, bufio.NewReader(conn), host}
+	return &connection{conn, bufio.NewReader(conn), host}
 }
 
 // call fails unless the answer is a success whose body holds want.
-func (w *wire) call(method, path, body, want string) error {
+func (w *connection) call(method, path, body, want string) error {
 	if _, err := fmt.Fprintf(w.conn, "%s %s HTTP/1.1\r\nHost: %s\r\nContent-Length: %d\r\n\r\n%s", method, path, w.host, len(body), body); err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (w *wire) call(method, path, body, want string) error {
 	return err
 }
 
-func (u *installation) dial(b *testing.B) *wire {
+func (u *installation) dial(b *testing.B) *connection {
 	return dial(b, u.Replicas[0].Addr, u.Replicas[0].Addr)
 }
 
@@ -150,12 +150,15 @@ type backDoor struct {
 
 // startOnAOF runs an installation on a Redis of its own that logs every write,
 // and syncs that log each second.
-func startOnAOF(b *testing.B) (*installation, backDoor) {
+func startOnAOF(b *testing.B) (*installation, backDoor) { return startOnAOFWith(b, usherOptions{}) }
+
+func startOnAOFWith(b *testing.B, options usherOptions) (*installation, backDoor) {
 	b.Helper()
 	server := teststack.RedisServer(b, devstack.RedisOptions{Config: []string{
 		"appendonly yes", "appendfsync everysec", "auto-aof-rewrite-percentage 0",
 	}})
-	u := startUsher(b, usherOptions{Redis: "redis://" + server.Addr})
+	options.Redis = "redis://" + server.Addr
+	u := startUsher(b, options)
 	client := redis.NewClient(&redis.Options{Addr: server.Addr, PoolSize: connections})
 	b.Cleanup(func() { _ = client.Close() })
 	prefix := "{" + u.Name + "}:"

@@ -3,7 +3,6 @@ package e2e
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/http"
 	"slices"
 	"time"
@@ -50,14 +49,18 @@ func (c *chaosRun) checkEmpty() []string {
 	return violations
 }
 
-// checkOutcome holds a request to what its client asked for. Only a killed
-// task excuses a failure: an outage is no request's fault.
+// checkOutcome holds a request to what its client asked for. Only more killed
+// tasks than it may repair excuse a failure: an outage is no request's fault.
 func (c *chaosRun) checkOutcome(t *ticket) []string {
 	switch state := t.last.State; {
 	case len(t.wrongs) > 0, state == "released" && t.deleted:
 		return nil
-	case state == "failed" && (c.victims[t.id] || slices.ContainsFunc(slices.Collect(maps.Keys(t.jobs)), func(job string) bool { return c.victims[job] })):
+	case t.isBatch():
+		return slices.Concat(c.checkRuns(t), c.checkVerdict(t))
+	case state == "failed" && c.killsIn(t) > repairAttempts:
 		return nil
+	case t.last.Ended() && c.wasClaimed(t):
+		return []string{fmt.Sprintf("ended: request %s was claimed, and ended unasked: %s", t.id, t.last)}
 	case t.last.Ended():
 		return []string{fmt.Sprintf("lost: request %s ended unasked: %s", t.id, t.last)}
 	case state != "claimed" || t.deleted:
@@ -71,6 +74,19 @@ func (c *chaosRun) checkOutcome(t *ticket) []string {
 		return []string{fmt.Sprintf("dead: request %s has a stage that was given %q, where nothing answers", t.id, base)}
 	}
 	return nil
+}
+
+func (c *chaosRun) killsIn(t *ticket) int {
+	kills := c.kills[t.id]
+	for job := range t.jobs {
+		kills += c.kills[job]
+	}
+	return kills
+}
+
+// wasClaimed reads the history of a request that has ended.
+func (c *chaosRun) wasClaimed(t *ticket) bool {
+	return slices.ContainsFunc(c.usher.Events(t.id).AwaitEnd(), func(e event) bool { return e.Name == "claimed" })
 }
 
 func (c *chaosRun) ask(url string) string {

@@ -22,14 +22,15 @@ const (
 type ticket struct {
 	key, template string
 	habit         habit
-	patience      time.Duration
-	turn          int // which replica it calls next
+	patience      time.Duration // or, for a batch, how long it runs
+	turn          int           // which replica it calls next
 
-	id      string // set once the request is acknowledged
-	deleted bool   // set before DELETE is sent
-	last    request
-	jobs    map[string]bool // every job that the request was ever said to have
-	wrongs  []string        // the first thing that the client saw that should never happen
+	submitted time.Time
+	id        string // set once the request is acknowledged
+	deleted   bool   // set before DELETE is sent
+	last      request
+	jobs      map[string]bool // every job that the request was ever said to have
+	wrongs    []string        // the first thing that the client saw that should never happen
 }
 
 func (c *chaosRun) newTicket(template string, habit habit) *ticket {
@@ -39,15 +40,19 @@ func (c *chaosRun) newTicket(template string, habit habit) *ticket {
 }
 
 func (c *chaosRun) drawTicket(random *rand.Rand) *ticket {
-	templates := []string{"single", "single", "chain", "pooled"}
+	templates := []string{"single", "single", "chain", "pooled", "succeeds", "fails"}
 	habits := []habit{hold, hold, useAndLeave, walkAway}
-	t := c.newTicket(templates[random.IntN(len(templates))], habits[random.IntN(len(habits))])
+	t := c.newTicket(templates[len(c.tickets)%len(templates)], habits[random.IntN(len(habits))])
 	t.patience = time.Duration(random.Int64N(int64(3 * time.Second)))
 	return t
 }
 
 func (c *chaosRun) play(t *ticket) {
-	if !c.insist(t, http.MethodPost, "/job", object{"template": t.template}) || t.habit == hold {
+	body := object{"template": t.template}
+	if t.submitted = time.Now(); t.isBatch() {
+		body["inputs"] = object{"length": t.patience.String()}
+	}
+	if !c.insist(t, http.MethodPost, "/job", body) || t.habit == hold || t.isBatch() {
 		return
 	}
 	deadline := time.Now().Add(settleTime)
@@ -91,6 +96,14 @@ func (t *ticket) log(answer response) bool {
 		t.jobs[job] = true
 	}
 	return true
+}
+
+// outcome is the request's state, with the reason if it has failed.
+func (t *ticket) outcome() string {
+	if failure := t.last.Failure; t.last.State == "failed" && failure != nil {
+		return "failed (" + failure.Reason + ")"
+	}
+	return t.last.State
 }
 
 func (t *ticket) wrong(format string, args ...any) bool {

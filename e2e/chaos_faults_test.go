@@ -1,20 +1,23 @@
 package e2e
 
 import (
+	"cmp"
+	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // fault is one drawn misfortune. Each puts back what it took away.
 type fault struct {
 	kind   faultKind
-	pick   int // chooses among replicas, connections or tasks
+	pick   int // chooses among replicas, connections, nodes or tasks
 	length time.Duration
 }
 
@@ -35,6 +38,10 @@ var faultKinds = []faultKind{
 	{"connections dropped", (*chaosRun).dropConnections},
 	{"link cut", (*chaosRun).cutLink},
 	{"task killed", (*chaosRun).killTask},
+	{"allocation restarted", (*chaosRun).restartAllocation},
+	{"node drained", (*chaosRun).drainNode},
+	{"Consul agent restarted", (*chaosRun).restartConsulAgent},
+	{"garbage collected", (*chaosRun).collectGarbage},
 }
 
 // drawFaults deals from shuffled decks, so that even a short run has every kind.
@@ -49,6 +56,7 @@ func drawFaults(random *rand.Rand, count int) []fault {
 }
 
 func (c *chaosRun) cause(f fault) {
+	began := time.Now().UTC()
 	if !f.kind.cause(c, f) {
 		c.t.Errorf("the fault %q could not be caused", f.kind.name)
 		return
@@ -56,6 +64,7 @@ func (c *chaosRun) cause(f fault) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.faults[f.kind.name]++
+	c.timetable = append(c.timetable, fmt.Sprintf("%s %s, over %.1f s", began.Format(chaosClock), f.kind.name, time.Since(began).Seconds()))
 }
 
 func (c *chaosRun) lock(target any) (unlock func()) {
@@ -78,8 +87,12 @@ func (c *chaosRun) upsetReplica(f fault, upset, restore func(*replica)) bool {
 }
 
 func (c *chaosRun) crash(server *devstack.Server, f fault) bool {
+	return c.interrupt(server, (*devstack.Server).Kill, f)
+}
+
+func (c *chaosRun) interrupt(server *devstack.Server, end func(*devstack.Server), f fault) bool {
 	defer c.lock(server)()
-	server.Kill()
+	end(server)
 	time.Sleep(f.length)
 	if err := server.Start(c.t.Context()); err != nil {
 		c.t.Log(err)
@@ -104,25 +117,35 @@ func (c *chaosRun) cutLink(f fault) bool {
 	return true
 }
 
-// killTask keeps trying, since Nomad may be away or running nothing just now.
 func (c *chaosRun) killTask(f fault) bool {
+	return c.upsetService(f, func(victim *nomad.Allocation) error {
+		c.mu.Lock()
+		c.kills[cmp.Or(requestOf(victim.Job), victim.JobID)]++
+		c.mu.Unlock()
+		return c.usher.Stack.Nomad().Allocations().Signal(victim, nil, victim.TaskGroup, "SIGKILL")
+	})
+}
+
+// upsetService picks a running allocation that is not a batch's.
+func (c *chaosRun) upsetService(f fault, upset func(*nomad.Allocation) error) bool {
 	allocations := c.usher.Stack.Nomad().Allocations()
-	for deadline := time.Now().Add(teststack.Patience); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+	return keepTrying(func() bool {
 		running, _, _ := allocations.List(&nomad.QueryOptions{Filter: `ClientStatus == "running" and DesiredStatus == "run"`})
-		if len(running) == 0 {
-			continue
+		running = slices.DeleteFunc(running, func(a *nomad.AllocationListStub) bool { return a.JobType == nomad.JobTypeBatch })
+		if f.pick++; len(running) == 0 {
+			return false
 		}
 		victim, _, err := allocations.Info(running[f.pick%len(running)].ID, nil)
-		if err != nil {
-			continue
-		}
-		c.mu.Lock()
-		c.victims[victim.JobID], c.victims[requestOf(victim.Job)] = true, true
-		c.mu.Unlock()
-		if allocations.Signal(victim, nil, victim.TaskGroup, "SIGKILL") == nil {
+		return err == nil && upset(victim) == nil
+	})
+}
+
+// keepTrying rides out the other faults, since Nomad may be away or running nothing just now.
+func keepTrying(try func() bool) bool {
+	for deadline := time.Now().Add(teststack.Patience); time.Now().Before(deadline); time.Sleep(250 * time.Millisecond) {
+		if try() {
 			return true
 		}
-		f.pick++
 	}
 	return false
 }

@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -13,8 +16,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 var (
@@ -27,6 +30,9 @@ const (
 	requestsPerRound = 50
 	timePerFault     = 1200 * time.Millisecond
 	settleTime       = 2 * time.Minute
+	chaosClock       = "15:04:05.000"
+	// repairAttempts is the default, which the templates leave as it is.
+	repairAttempts = 3
 )
 
 // chaosRun is a cluster, an installation whose every connection can be cut,
@@ -34,13 +40,18 @@ const (
 type chaosRun struct {
 	t       *testing.T
 	usher   *installation
+	clients []*devstack.Agent // the nodes beside the server's own
+	ledgers string            // the folder in which batches count their runs
 	proxies []*teststack.FaultProxy
 	targets sync.Map // a lock for each server, so that two faults never handle one at once
 
-	mu      sync.Mutex
-	tickets []*ticket
-	faults  map[string]int
-	victims map[string]bool // IDs of the jobs, and where known of the requests, that had a task killed
+	mu        sync.Mutex
+	tickets   []*ticket
+	faults    map[string]int
+	timetable []string        // the faults of this round
+	kills     map[string]int  // how many tasks were killed, by request or, where a job names none, by job
+	cutOff    map[string]bool // the allocations that a drain stopped
+	collected time.Time       // when Nomad last collected garbage
 }
 
 // TestChaos goes in rounds. In each, clients and faults run side by side; then
@@ -53,8 +64,8 @@ func TestChaos(t *testing.T) {
 	}
 	t.Logf("seed %d", seed)
 	random := rand.New(rand.NewPCG(seed, 0))
-	c := startChaos(t, 3)
-	c.pushTemplates(2)
+	c := startChaos(t, 3, 2)
+	c.pushTemplates()
 	teststack.Eventually(t, "the pool has its members", func() bool { return len(c.usher.Jobs()) == 2 })
 
 	began, faults := time.Now(), drawFaults(random, *chaosFaults)
@@ -65,23 +76,41 @@ func TestChaos(t *testing.T) {
 		c.settle(c.check)
 		c.releaseAll()
 	}
-	c.pushTemplates(0)
+	c.usher.Push("pooled", chaosTemplate(true, 0))
 	c.settle(c.checkEmpty)
 	t.Logf("faults: %v", c.faults)
 	t.Logf("requests: %v", c.tally())
-	t.Logf("%d acknowledged in %s: 0 lost, 0 doubled, 0 jobs left", len(c.tickets), time.Since(began).Round(time.Second))
+	t.Logf("%d acknowledged in %s: 0 lost, 0 doubled, 0 left, 0 false verdicts, 0 healthy environments ended",
+		len(c.tickets), time.Since(began).Round(time.Second))
 }
 
 func TestChaosCheckerCatchesPlantedFaults(t *testing.T) {
 	t.Parallel()
-	c := startChaos(t, 1)
+	c := startChaos(t, 1, 0)
 	c.usher.Push("single", chaosTemplate(false, 0))
-	doubled, lost := c.newTicket("single", hold), c.newTicket("single", hold)
-	c.play(doubled)
-	c.play(lost)
+	c.usher.Push("succeeds", c.batchTemplate(0))
+	doubled, lost, ended := c.newTicket("single", hold), c.newTicket("single", hold), c.newTicket("single", hold)
+	batch := c.newTicket("succeeds", hold)
+	for _, ticket := range c.tickets {
+		c.play(ticket)
+	}
 	c.settle(c.check)
 
+	batch.template = "fails"
+	c.expect(c.check, "false: batch "+batch.id)
+	if err := os.WriteFile(filepath.Join(c.ledgers, batch.id+".starts"), []byte("first\nsecond\n"), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	c.expect(c.check, "doubled: batch "+batch.id)
+
 	jobs := c.usher.Stack.Nomad().Jobs()
+	if _, _, err := jobs.Deregister(ended.last.NomadJobs[0], false, nil); err != nil {
+		t.Fatal(err)
+	}
+	c.usher.Await(ended.id, "failed")
+	c.expect(c.check, "ended: request "+ended.id)
+	c.tickets = []*ticket{doubled, lost} // The other two have done their part.
+
 	twin, _, err := jobs.Info(doubled.last.NomadJobs[0], nil)
 	if err != nil {
 		t.Fatal(err)
@@ -112,9 +141,12 @@ func (c *chaosRun) expect(check func() []string, violation string) {
 	}
 }
 
-func startChaos(t *testing.T, replicas int) *chaosRun {
-	stack := teststack.Start(t, devstack.Options{Redis: devstack.RedisOptions{Durable: true}})
-	c := &chaosRun{t: t, faults: map[string]int{}, victims: map[string]bool{}}
+func startChaos(t *testing.T, replicas, clients int) *chaosRun {
+	// A client finds a server that has come back at its next heartbeat.
+	const oftenHeard = "server {\n min_heartbeat_ttl = \"1s\"\n}"
+	stack := teststack.Start(t, devstack.Options{Redis: devstack.RedisOptions{Durable: true}, NomadConfig: oftenHeard})
+	c := &chaosRun{t: t, ledgers: t.TempDir(), faults: map[string]int{}, kills: map[string]int{}, cutOff: map[string]bool{}}
+	c.clients = teststack.AddClients(t, stack, clients)
 	for _, server := range []*devstack.Server{stack.RedisServer, stack.NomadServer.Server, stack.ConsulServer} {
 		c.proxies = append(c.proxies, teststack.Proxy(t, server.Addr))
 	}
@@ -127,6 +159,7 @@ func startChaos(t *testing.T, replicas int) *chaosRun {
 
 func (c *chaosRun) round(random *rand.Rand, requests int, faults []fault) {
 	window := timePerFault * time.Duration(max(len(faults), 1))
+	c.timetable = nil
 	var running sync.WaitGroup
 	at := func(delay time.Duration, do func()) {
 		running.Go(func() {
@@ -144,6 +177,9 @@ func (c *chaosRun) round(random *rand.Rand, requests int, faults []fault) {
 	running.Wait()
 }
 
+// lastingViolation matches what no amount of waiting can put right.
+var lastingViolation = regexp.MustCompile(`^(lost:|ended:|false:|doubled: batch)`)
+
 // settle waits for the checker to find nothing.
 func (c *chaosRun) settle(check func() []string) {
 	c.t.Helper()
@@ -154,8 +190,9 @@ func (c *chaosRun) settle(check func() []string) {
 	}
 	began, last := time.Now(), "nothing"
 	for violations := check(); len(violations) > 0; violations = check() {
-		forGood := slices.ContainsFunc(violations, func(v string) bool { return strings.HasPrefix(v, "lost:") })
+		forGood := slices.ContainsFunc(violations, lastingViolation.MatchString)
 		if forGood || time.Since(began) > settleTime || c.t.Failed() {
+			c.t.Logf("the faults of the round:\n%s", strings.Join(c.timetable, "\n"))
 			c.t.Fatalf("%s after the last fault:\n%s%s", time.Since(began), strings.Join(violations, "\n"), c.histories(violations))
 		}
 		last = violations[0]
@@ -164,7 +201,7 @@ func (c *chaosRun) settle(check func() []string) {
 	c.t.Logf("settled in %.1f s with %d claimed; the last to clear was %.200s", time.Since(began).Seconds(), c.tally()["claimed"], last)
 }
 
-// histories gives the events of the requests that violations name.
+// histories gives the events of the requests that violations name, and what Nomad has of their jobs.
 func (c *chaosRun) histories(violations []string) string {
 	var text strings.Builder
 	for _, ticket := range c.tickets {
@@ -176,9 +213,34 @@ func (c *chaosRun) histories(violations []string) string {
 			for _, event := range events {
 				fmt.Fprintf(&text, "\n%s", event.Text)
 			}
+			for job := range ticket.jobs {
+				c.describeJob(&text, job)
+			}
 		}
 	}
 	return text.String()
+}
+
+func (c *chaosRun) describeJob(text *strings.Builder, id string) {
+	jobs := c.usher.Stack.Nomad().Jobs()
+	at := func(nanoseconds int64) string { return time.Unix(0, nanoseconds).UTC().Format(chaosClock) }
+	versions, _, _, err := jobs.Versions(id, false, nil)
+	fmt.Fprintf(text, "\njob %s (error %v)", id, err)
+	for _, job := range versions {
+		fmt.Fprintf(text, "\n%s version %d has %d groups", at(*job.SubmitTime), *job.Version, len(job.TaskGroups))
+	}
+	deployments, _, _ := jobs.Deployments(id, true, nil)
+	for _, d := range deployments {
+		fmt.Fprintf(text, "\nthe deployment of version %d is %s: %s", d.JobVersion, d.Status, d.StatusDescription)
+	}
+	evaluations, _, _ := jobs.Evaluations(id, nil)
+	for _, e := range evaluations {
+		fmt.Fprintf(text, "\n%s an evaluation for %s is %s %s, with %v queued", at(e.CreateTime), e.TriggeredBy, e.Status, e.StatusDescription, e.QueuedAllocations)
+	}
+	allocations, _, _ := jobs.Allocations(id, true, nil)
+	for _, a := range allocations {
+		fmt.Fprintf(text, "\n%s allocation %s of %s on %s is %s/%s %s", at(a.CreateTime), a.ID, a.TaskGroup, a.NodeName, a.DesiredStatus, a.ClientStatus, a.DesiredDescription)
+	}
 }
 
 func (c *chaosRun) releaseAll() {
@@ -193,21 +255,23 @@ func (c *chaosRun) releaseAll() {
 func (c *chaosRun) tally() map[string]int {
 	states := map[string]int{}
 	for _, ticket := range c.tickets {
-		state := ticket.last.State
-		if failure := ticket.last.Failure; state == "failed" && failure != nil {
-			state += " (" + failure.Reason + ")"
+		if starts, _ := c.ledger(ticket, "starts"); len(starts) > 1 {
+			states["of all these, batches run again after a drain"]++
 		}
-		if states[state]++; ticket.last.Epoch > 1 {
+		if states[ticket.outcome()]++; ticket.last.Epoch > 1 {
 			states["of all these, started over"]++
 		}
 	}
 	return states
 }
 
-func (c *chaosRun) pushTemplates(pool int) {
+func (c *chaosRun) pushTemplates() {
 	c.usher.Push("single", chaosTemplate(false, 0))
 	c.usher.Push("chain", chaosTemplate(true, 0))
-	c.usher.Push("pooled", chaosTemplate(true, pool))
+	c.usher.Push("pooled", chaosTemplate(true, 2))
+	for name, code := range batchExitCodes {
+		c.usher.Push(name, c.batchTemplate(code))
+	}
 }
 
 // chaosTemplate puts the request's ID into its last task's environment, where

@@ -9,7 +9,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/usherq/usher/internal/redisconn"
+	"github.com/usherq/usher/internal/store/redisconn"
 	"github.com/usherq/usher/queue"
 )
 

@@ -14,8 +14,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // browser is a headless Chromium, driven by the DevTools protocol over a pair of

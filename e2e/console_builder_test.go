@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func consoleBuilds(t *testing.T, b *browser) {

@@ -10,7 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 var screenshots = flag.String("console.screenshots", "", "a folder for pictures of each page of the console, wide and narrow")

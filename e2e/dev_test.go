@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestStreamsAndWebhooksCarryOnWhenTheirReplicaIsKilled(t *testing.T) {

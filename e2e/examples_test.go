@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // withExamples starts an installation that has the guestbook, which other examples import, and one of those.

@@ -5,7 +5,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // There is no Docker engine to test on. A task waits for a template instead, and

@@ -2,7 +2,7 @@ package e2e
 
 import (
 	"encoding/json"
-	"os"
+	"fmt"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -10,8 +10,8 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 const needsAGPU = "constraint {\n attribute = \"${meta.gpu}\"\n value = \"yes\"\n}"
@@ -22,6 +22,12 @@ func pushTimed(u *installation, name, job, attributes string) {
 		"main.nomad.hcl": job,
 		"usher.hcl":      "template \"test\" {}\nstage \"job\" \"main\" {\n file = \"main.nomad.hcl\"\n" + attributes + "\n}",
 	})
+}
+
+// hookTask is a task for a group that runs the test task at a point of its lifecycle.
+func hookTask(hook string, args ...string) string {
+	quoted, _ := json.Marshal(args)
+	return fmt.Sprintf("task %q {\ndriver = \"raw_exec\"\nlifecycle { hook = %[1]q }\nconfig {\ncommand = \"@TASK@\"\nargs = %s\n}\n}", hook, quoted)
 }
 
 func awaitReason(u *installation, id, text string) request {
@@ -64,6 +70,10 @@ func TestAPermanentFailureEndsTheRequestWithItsEvidence(t *testing.T) {
 			job:    strings.Replace(taskJob{Args: crash, Batch: true}.HCL(), `"batch"`, `"service"`, 1),
 			reason: "crash_loop", detail: "Exit Code: 3", log: "last words",
 		},
+		"late-failure-of-a-poststart-task": {
+			job:    taskJob{Group: `update { min_healthy_time = "1m" }` + "\n" + hookTask("poststart", "-boot", "3s", "-complain", "cannot seed", "-exit", "1")}.HCL(),
+			reason: "crash_loop", detail: `"poststart" exited`, log: "cannot seed",
+		},
 		"check-without-output": {
 			job:        strings.Replace(taskJob{Args: []string{"-say", "listening"}}.HCL(), `interval = "1s"`, `interval = "10000h"`, 1),
 			attributes: `health_timeout = "12s"`, reason: "health_timeout", detail: `check "http" is critical (no output`, log: "listening",
@@ -78,6 +88,11 @@ func TestAPermanentFailureEndsTheRequestWithItsEvidence(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			if logs := awaitFailure(u.In(t), ids[name], c.reason, c.detail); c.log != "" && !slices.Contains(logs, c.log) {
 				t.Errorf("logs = %q, want %q", logs, c.log)
+			}
+			for _, e := range u.In(t).Events(ids[name]).AwaitEnd() {
+				if e.Data["state"] == "claimed" {
+					t.Fatalf("it was claimed before it failed: %s", e.Text)
+				}
 			}
 		})
 	}
@@ -102,20 +117,6 @@ stage "job" "main" {
   vars = { space = input.space }
 }`})
 	awaitFailure(u, u.Submit("anywhere", object{"space": "nowhere"}).ID, "invalid_job", "nowhere")
-}
-
-func TestARuleStartsARequestOverUntilItsBudgetIsSpent(t *testing.T) {
-	t.Parallel()
-	u := startUsher(t, usherOptions{})
-	starts := filepath.Join(t.TempDir(), "starts")
-	u.PushJob("crash", taskJob{Args: []string{"-record", starts, "-exit", "3"}}, "on_failure \"crash_loop\" {\n class = \"restart\"\n attempts = 2\n}")
-	id := u.Submit("crash", nil).ID
-	awaitFailure(u, id, "budget_spent", "Exit Code: 3")
-	recorded, _ := os.ReadFile(starts)
-	if r, n := u.Get(id), len(strings.Fields(string(recorded))); r.Epoch != 3 || n != 3 {
-		t.Errorf("%d starts, want 3: %s", n, r)
-	}
-	u.AwaitNoJobs()
 }
 
 func TestARequestThatNoNodeMatchesNamesTheConstraintAndHoldsNobodyUp(t *testing.T) {

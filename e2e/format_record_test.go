@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // forEver keeps the fixture's timers from firing when it is opened.
@@ -47,11 +47,13 @@ func writeFormatFixture(t *testing.T, dir string) {
 	for _, command := range []string{
 		"queue pause paused", "template tag app:1 stable", "template retract app:2 --reason broken",
 		"webhook add chat " + module.url, "token rotate",
+		"team set lab --guaranteed memory_mb=1000 --limit gpu=8", "team set vision --parent lab --member anon* --group research --weight 2",
 		"registry set rack-1 address/se/skane/lund", "registry set rack-1 capability/display/height 1080",
 		`registry set rack-1 position {"lat":55.7,"lon":13.2}`, `registry value put motd "hello"`, "registry members add admins ann bob",
 	} {
 		u.MustCLI(strings.Fields(command)...)
 	}
+	u.MustCLI("schedule", "add", "once", "short", "--cron", "0 0 1 1 * 2099", "--time-zone", "Europe/Berlin")
 	guarded := u.AddReplica("--jwt-secret", jwtSecret, "--gateway-listen", teststack.Ports(t).Addr(0))
 	u.Via(guarded).As(operatorToken()).MustCLI("invite", "app", "--seats", "3", "--expires", "720h")
 	guarded.Stop()
@@ -59,7 +61,8 @@ func writeFormatFixture(t *testing.T, dir string) {
 	u.Call(http.MethodPost, "/pools/windows", object{"template": "light", "size": 3, "from": "2126-01-01T09:00:00Z", "until": "2126-01-01T10:00:00Z"}).OK()
 
 	paths := []string{
-		"/job", "/queue", "/queue/settings", "/approvals", "/graph", "/modules/probe", "/webhooks", "/audit", "/pools",
+		"/job", "/job?parent=array", "/job?parent=waiting-array", "/queue", "/queue/settings", "/approvals", "/graph", "/modules/probe", "/webhooks", "/audit", "/pools", "/schedules",
+		"/teams", "/usage?by=template&from=2020-01-01",
 		"/templates", "/templates/app:stable", "/templates/app/log", "/templates/light",
 		"/registry/entries/rack-1", "/registry/values/motd", "/registry/sets/admins", "/registry?q=address/se",
 	}
@@ -107,7 +110,7 @@ lease { max = "`+forEver+`" }`)
 	}
 	job("stubborn", "service", "trap '' INT TERM; sleep 60", "")
 	job("long", "batch", "exec sleep 600", "")
-	job("short", "batch", "echo done", "")
+	job("short", "batch", "echo done; echo 7 >$USHER_RESULT", "")
 	job("broken", "batch", "echo why >&2; exit 3", "")
 	pushStages(u, "light", `
 input "note" { default = "" }
@@ -140,6 +143,9 @@ func makeFixtureRequests(u *installation) (names []string) {
 		{"paused", "waiting", object{"template": "paused"}},
 		{"later", "waiting", object{"template": "light", "not_before": "2126-01-01T00:00:00Z", "max_wait": "1h"}},
 		{"unapproved", "waiting", object{"template": "light", "inputs": object{"note": "this"}}},
+		{"array", "failed", object{"template": "broken", "each": []object{{}, {}}}},
+		{"waiting-array", "waiting", object{"template": "paused", "each": []object{{}, {}, {}}, "max_running": 2}},
+		{"follower", "waiting", object{"template": "short", "after": []string{"waiting-array"}, "time_limit": "1h"}},
 		{"stopping", "claimed", object{"template": "stubborn"}},
 	} {
 		want.body["name"], names = want.name, append(names, want.name)

@@ -17,7 +17,7 @@ import (
 
 	"github.com/coder/websocket"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/stages"
 )
 
@@ -263,5 +263,69 @@ stage "route" "astray" {
 	r := u.Await(u.Submit("astray", object{"address": u.Replicas[0].Addr}).ID, "failed")
 	if !strings.Contains(r.Failure.Detail, "own allocations") {
 		t.Errorf("got %+v", r.Failure)
+	}
+}
+
+func TestNoCallFailsInARollingChange(t *testing.T) {
+	t.Parallel()
+	t.Run("of two instances", func(t *testing.T) { changeUnderCalls(t, 2) })
+	t.Run("of the only instance", func(t *testing.T) { changeUnderCalls(t, 1) })
+}
+
+func changeUnderCalls(t *testing.T, count int) {
+	t.Parallel()
+	u := startUsher(t, usherOptions{Replicas: -1})
+	gateways := u.addGateways(count, 1)
+	job := taskJob{Name: "main", Count: count, Vars: []string{"version"}, Args: []string{"-boot", "3s"}, Group: `
+shutdown_delay = "3s"
+update {
+  min_healthy_time = "1s"
+}`}
+	u.Push("rolling", stageFiles(`
+input "version" { default = "old" }
+stage "job" "main" {
+  file = "main.nomad.hcl"
+  vars = { version = input.version }
+}
+stage "route" "web" { to = stage.main.services.http }
+output "web" { value = stage.web.address }`, job))
+	r := u.Await(u.Submit("rolling", nil).ID, "claimed")
+	web := r.Output("web")
+
+	flowing, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	defer callers.Wait()
+	defer stop()
+	var answeredBy sync.Map
+	for _, gateway := range gateways {
+		callers.Go(func() {
+			for ; flowing.Err() == nil; time.Sleep(25 * time.Millisecond) {
+				answer, err := send(t.Context(), "POST", string(gateway)+allocationPath, "a body", "Host", web)
+				if err != nil || answer.Status != http.StatusOK {
+					t.Errorf("a call got %d %q, %v", answer.Status, answer.Body, err)
+					return
+				}
+				answeredBy.Store(answer.Body, time.Now())
+			}
+		})
+	}
+	awaitCalls := func() {
+		for _, allocation := range u.Allocations(r) {
+			teststack.Eventually(t, "each instance gets calls", func() bool { _, found := answeredBy.Load(allocation.ID); return found })
+		}
+	}
+	awaitCalls()
+	old := u.Allocations(r)
+	r = changeTo(u, r.ID, object{"inputs": object{"version": "new"}}, "applied")
+	awaitCalls()
+	for _, allocation := range old {
+		var ended struct {
+			TaskStates map[string]struct{ FinishedAt time.Time }
+		}
+		call(t, "GET", u.Stack.NomadAddr+"/v1/allocation/"+allocation.ID, nil).Into(&ended)
+		last, _ := answeredBy.Load(allocation.ID)
+		if rest := ended.TaskStates["main"].FinishedAt.Sub(last.(time.Time)); rest < 250*time.Millisecond {
+			t.Errorf("an old instance got a call %s before its end, so it did not leave the route in its shutdown_delay", rest)
+		}
 	}
 }

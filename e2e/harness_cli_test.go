@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // cliResult is what a command did.
@@ -79,7 +79,7 @@ output "url" {
 `
 
 // writeFiles makes a folder of files, in which @TASK@ becomes the path of the
-// test task (internal/teststack/task).
+// test task (internal/stack/teststack/task).
 func writeFiles(t testing.TB, files map[string]string) string {
 	t.Helper()
 	dir := t.TempDir()

@@ -11,7 +11,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // event is one server-sent event.

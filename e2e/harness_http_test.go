@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // object is a JSON object, for bodies and inputs.

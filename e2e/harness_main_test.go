@@ -15,7 +15,7 @@ import (
 	"sync"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // usherBinary is the program under test.

@@ -11,20 +11,22 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // taskJob describes a job file that runs the test task. The zero value is one
 // small HTTP service, on the port http, with a Consul check.
 type taskJob struct {
 	Name     string   // of the job, its group and its task; "main" by default. Stages need different ones to share a job.
-	Args     []string // flags of internal/teststack/task; they may use ${var.NAME}
+	Args     []string // flags of internal/stack/teststack/task; they may use ${var.NAME}
 	Vars     []string // string variables, each with the default "" and passed to the task's environment under the same name
 	Command  string   // instead of the test task
 	Count    int      // 1 by default
 	CPU      int      // 20 MHz by default
 	MemoryMB int      // 32 by default
 	Provider string   // "consul" by default, or "nomad"
+	Interval string   // of the check; "1s" by default
+	Check    string   // more HCL for the check
 	Batch    bool     // no port and no service; give it -exit
 	Group    string   // more HCL for the group
 	Task     string   // more HCL for the task
@@ -39,6 +41,7 @@ var taskJobTemplate = template.Must(template.New("job").Parse(taskJobText))
 func (j taskJob) HCL() string {
 	j.Name, j.Command, j.Provider = cmp.Or(j.Name, "main"), cmp.Or(j.Command, "@TASK@"), cmp.Or(j.Provider, "consul")
 	j.Count, j.CPU, j.MemoryMB = cmp.Or(j.Count, 1), cmp.Or(j.CPU, 20), cmp.Or(j.MemoryMB, 32)
+	j.Interval = cmp.Or(j.Interval, "1s")
 	var text strings.Builder
 	if err := taskJobTemplate.Execute(&text, j); err != nil {
 		panic(err)

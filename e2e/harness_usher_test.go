@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // usherOptions shapes an installation. The zero value is one replica on the shared stack.
@@ -98,6 +98,7 @@ func (u *installation) URL() string {
 func (u *installation) Env() []string {
 	return slices.Concat(u.Stack.Env(), []string{
 		"USHER_INSTALLATION=" + u.Name,
+		"USHER_STORE=" + filepath.Join(u.Stack.Dir, "store"),
 		"USHER_REDIS=" + cmp.Or(u.options.Redis, u.Stack.RedisURL),
 		"NOMAD_ADDR=" + cmp.Or(u.options.Nomad, u.Stack.NomadAddr),
 		"CONSUL_HTTP_ADDR=" + cmp.Or(u.options.Consul, u.Stack.ConsulAddr),

@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 const (
@@ -82,4 +82,29 @@ func TestAMemberOfAPoolSharesOnceItIsTaken(t *testing.T) {
 	if r := u.Await(u.Post(object{"template": "app", "owner": "ada"}).ID, "claimed"); r.Output("host") != "db-1" {
 		t.Errorf("the request is %s", r)
 	}
+}
+
+func TestASharedStageTakesWhatACompletedRequestLeftAndFailsWithAFailedOne(t *testing.T) {
+	t.Parallel()
+	u := startUsher(t, usherOptions{})
+	u.PushJob("works", taskJob{Batch: true, Args: []string{"-exit", "0"}}, `
+		stage "secret" "key" {}
+		output "answer" { value = 42 }
+		output "key" { value = stage.key.current }`)
+	u.PushJob("breaks", taskJob{Batch: true, Args: []string{"-exit", "3"}})
+	pushStages(u, "next", `
+		input "of" { type = string }
+		stage "shared" "before" { request = input.of }
+		output "all" { value = jsonencode(stage.before.outputs) }`)
+	afterGood, afterBad := u.Submit("next", object{"of": "good"}).ID, u.Submit("next", object{"of": "bad"}).ID
+	u.Post(object{"template": "works", "name": "good"})
+	u.Post(object{"template": "breaks", "name": "bad"})
+	dropped := u.Post(object{"template": "works", "not_before": "2100-01-01T00:00:00Z"}).ID
+	u.Release(dropped)
+
+	if r := u.Await(afterGood, "claimed"); r.Output("all") != `{"answer":42}` {
+		t.Errorf("it should have the outputs, and no mask in place of the key: %s", r)
+	}
+	wantMention(t, u.Await(afterBad, "failed").String(), `"reason":"dependency_failed"`, `request \"bad\" has failed`)
+	wantMention(t, u.Await(u.Submit("next", object{"of": dropped}).ID, "failed").String(), `"reason":"dependency_failed"`, "released")
 }

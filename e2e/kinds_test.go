@@ -8,8 +8,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
-	"github.com/usherq/usher/stages"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestAWrongConnectionOrACycleIsRefusedAtPush(t *testing.T) {
@@ -33,59 +32,6 @@ func TestAWrongConnectionOrACycleIsRefusedAtPush(t *testing.T) {
 	u.MustCLI("template", "push", right, "--name", "right")
 	for _, template := range []string{right, "right:1"} {
 		wantMention(t, u.MustCLI("template", "graph", template), "flowchart TD\n", `s2["n (dns_name)"]`, `s1 -->|"services.http"| s2`)
-	}
-}
-
-func TestAStageIsRetriedTimesOutAndFallsBack(t *testing.T) {
-	t.Parallel()
-	u := startUsher(t, usherOptions{})
-	var flakes atomic.Int32
-	module := (&probe{onApply: func(call stages.Call) stages.Result {
-		switch value := configValue(call); {
-		case value == "slow":
-			return stages.Result{Status: stages.Working, Reason: "still copying"}
-		case value == "broken", value == "flaky" && flakes.Add(1) == 1:
-			return failWith("permanent", "it broke")
-		}
-		return echoValue(call)
-	}}).serve(u)
-	const first = `
-		input "value" { type = string }
-		stage "probe" "first" {
-			value   = input.value
-			timeout = "3s"
-			retries = 1
-		}`
-	pushStages(u, "alone", first)
-	pushStages(u, "branching", first+`
-		stage "probe" "spare" {
-			value         = "spare, since ${stage.first.failure}"
-			on_failure_of = [stage.first]
-		}
-		output "value" { value = try(stage.first.value, stage.spare.value) }`)
-	ids := map[string]string{"alone": u.Submit("alone", object{"value": "slow"}).ID}
-	for _, value := range []string{"sound", "flaky", "broken", "slow"} {
-		ids[value] = u.Submit("branching", object{"value": value}).ID
-	}
-
-	for _, value := range []string{"sound", "flaky"} {
-		if r := u.Await(ids[value], "claimed"); r.Output("value") != value || r.Stages["spare"].State != "skipped" || r.Epoch != 1 {
-			t.Errorf("%s: %s", value, r)
-		}
-	}
-	wantMention(t, u.Await(ids["broken"], "claimed").Output("value"), "spare, since", "it broke")
-	wantMention(t, u.Await(ids["slow"], "claimed").Output("value"), "spare, since", "3s")
-	if f := u.Await(ids["alone"], "failed").Failure; f.Reason != "stage_timeout" || !strings.Contains(f.Detail, "still copying") {
-		t.Errorf("with no fall-back the failure is %+v", f)
-	}
-	tries := 0
-	for _, call := range module.calls("apply", "first") {
-		if configValue(call.Call) == "broken" {
-			tries++
-		}
-	}
-	if tries != 2 {
-		t.Errorf("one retry made %d tries", tries)
 	}
 }
 

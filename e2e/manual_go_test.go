@@ -9,8 +9,8 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/redisconn"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
+	"github.com/usherq/usher/internal/store/redisconn"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )

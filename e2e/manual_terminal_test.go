@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // terminal runs shell commands as a user types them: in one folder, with usher,

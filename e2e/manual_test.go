@@ -13,11 +13,13 @@ import (
 var tryPage = map[string]func(*testing.T, *page){
 	"README.md":            tryReadme,
 	"docs/api.md":          tryAPI,
+	"docs/batch.md":        tryBatch,
 	"docs/changes.md":      tryChanges,
 	"docs/events.md":       tryEvents,
 	"docs/failures.md":     tryFailures,
 	"docs/gateway.md":      tryGateway,
 	"docs/go.md":           tryGo,
+	"docs/job-files.md":    tryJobFiles,
 	"docs/jobs.md":         tryJobs,
 	"docs/kinds.md":        tryKinds,
 	"docs/manticore.md":    tryManticore,
@@ -25,19 +27,22 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/operations.md":   tryOperations,
 	"docs/pools.md":        tryPools,
 	"docs/registry.md":     tryRegistry,
+	"docs/results.md":      tryResults,
 	"docs/revisions.md":    tryRevisions,
+	"docs/schedules.md":    trySchedules,
 	"docs/security.md":     trySecurity,
 	"docs/supervision.md":  trySupervision,
+	"docs/teams.md":        tryTeams,
 	"docs/templates.md":    tryTemplates,
 	"docs/waiting-list.md": tryWaitingList,
 }
 
 // notTried names the other examples, each by some of its text.
 var notTried = map[string][]string{
-	"README.md":            {"make test"},           // would run these tests again
-	"docs/development.md":  {"go test ./queue"},     // likewise
-	"docs/waiting-list.md": {"go test -tags bench"}, // takes minutes, and a quiet machine
-	"docs/operations.md":   {"nomad job run"},       // needs ACLs, so deploy_test.go runs it
+	"README.md":            {"make test"},                   // would run these tests again
+	"docs/development.md":  {"go test ./queue", "make sim"}, // likewise
+	"docs/waiting-list.md": {"go test -tags bench"},         // takes minutes, and a quiet machine
+	"docs/operations.md":   {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
 }
 
 // notRunnable is the languages of the blocks that are not examples to run. Sample output has none.

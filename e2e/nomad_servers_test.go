@@ -4,8 +4,8 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestEveryRequestIsClaimedThoughNomadLosesItsLeaderAndThenAClient(t *testing.T) {

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestOutageSpendsNoDeadlineOrBudget(t *testing.T) {
@@ -80,4 +80,26 @@ func TestRefusalInUnknownWordsEndsAtTheDeadlineWithThoseWords(t *testing.T) {
 	u := startUsher(t, usherOptions{Nomad: nomad.URL})
 	pushStages(u, "web", "stage \"job\" \"main\" {\nfile = \"main.nomad.hcl\"\nplace_timeout = \"2s\"\n}", taskJob{Name: "main"})
 	wantMention(t, u.Await(u.Submit("web", nil).ID, "failed").Failure.Detail, "not placed", "the moon is in the wrong phase")
+}
+
+func TestACanaryThatNomadWillNotPromoteEndsAtTheDeadlineWithItsWords(t *testing.T) {
+	t.Parallel()
+	nomad := teststack.Proxy(t, teststack.Shared(t).NomadAddr)
+	nomad.Intercept(func(w http.ResponseWriter, call *http.Request, next http.Handler) {
+		if strings.HasPrefix(call.URL.Path, "/v1/deployment/promote/") {
+			http.Error(w, "no promotions today", http.StatusForbidden)
+		} else {
+			next.ServeHTTP(w, call)
+		}
+	})
+	u := startUsher(t, usherOptions{Nomad: nomad.URL})
+	pushStages(u, "web", `
+input "greeting" { default = "hello" }
+stage "job" "main" {
+  file           = "main.nomad.hcl"
+  vars           = { greeting = input.greeting }
+  health_timeout = "20s"
+}`, taskJob{Name: "main", Vars: []string{"greeting"}, Group: "update {\n canary = 1\n min_healthy_time = \"1s\"\n}"})
+	id := u.Await(u.Submit("web", nil).ID, "claimed").ID
+	wantMention(t, string(changeTo(u, id, object{"inputs": object{"greeting": "hi"}}, "rolled_back").Raw), "no promotions today")
 }

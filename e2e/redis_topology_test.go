@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestRequestsSurviveAFailoverOfRedis(t *testing.T) {

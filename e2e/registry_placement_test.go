@@ -9,8 +9,8 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // twoNodes is an installation of its own, and so a registry of its own, on a

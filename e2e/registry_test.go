@@ -9,7 +9,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 type registryPage struct{ Items []struct{ Key string } }

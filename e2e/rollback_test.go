@@ -2,94 +2,76 @@ package e2e
 
 import (
 	"net/http"
-	"sync"
+	"strings"
 	"testing"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/teststack"
-	"github.com/usherq/usher/stages"
 )
 
-func TestChangeThatBreaksTwoStagesAtOnceIsRolledBack(t *testing.T) {
-	t.Parallel()
-	u := startUsher(t, usherOptions{})
-	var both sync.WaitGroup
-	both.Add(2)
-	(&probe{onApply: func(call stages.Call) stages.Result {
-		if configValue(call) == "good" {
-			return echoValue(call)
-		}
-		both.Done()
-		both.Wait()
-		return stages.Result{Status: stages.Failed, Failure: failure.New("bad", "no")}
-	}}).serve(u)
-	pushStages(u, "pair", `
-input "value" { default = "good" }
-stage "probe" "a" { value = input.value }
-stage "probe" "b" { value = input.value }`)
-	changeTo(u, u.Await(u.Submit("pair", nil).ID, "claimed").ID, object{"inputs": object{"value": "bad"}}, "rolled_back")
+// script is a job whose task says its stage's input, and fails if that is "bad".
+func script(name string, batch bool, otherwise string) taskJob {
+	return taskJob{Name: name, Batch: batch, Vars: []string{"step", "password"}, Command: "/bin/sh", Args: []string{"-c",
+		`echo ` + name + ` tries $step; if [ $step = bad ]; then echo ` + name + ` cannot log in with $password >&2; exit 3; fi; ` + otherwise}}
 }
 
-func TestRejectingTheDestructionOfTwoStagesKeepsBoth(t *testing.T) {
+func TestTheLastLinesOfTheRunThatFailedAChangeAreShownEverywhere(t *testing.T) {
 	t.Parallel()
+	const password = "correct-horse"
 	u := startUsher(t, usherOptions{})
-	module := (&probe{onPlan: func(call stages.Call) stages.Plan {
-		if call.Action != stages.Destroy {
-			return stages.Plan{}
-		}
-		return stages.Plan{Tasks: []stages.Task{{Key: "drop", Title: "Drop it?", Groups: []string{"ops"}}}}
-	}}).serve(u)
-	pushStages(u, "pair", `
-input "keep" {
-  type    = bool
-  default = true
+	u.Push("preview", stageFiles(`
+input "migrate" { default = "first" }
+input "web" { default = "first" }
+input "password" {
+  default   = "`+password+`"
+  sensitive = true
 }
-stage "probe" "a" { when = input.keep }
-stage "probe" "b" { when = input.keep }`)
-	id := u.Await(u.Submit("pair", nil).ID, "claimed").ID
-	events := u.Events(id)
-	u.Call(http.MethodPatch, "/job/"+id, object{"inputs": object{"keep": false}}).OK()
-	teststack.Eventually(t, "both are asked about", func() bool { return len(listTasks(u, "/approvals")) == 2 })
-	u.CLI("reject", id) // the first rejection may already have withdrawn the second task
+stage "job" "migrate" {
+  file = "migrate.nomad.hcl"
+  vars = { step = input.migrate, password = input.password }
+}
+stage "job" "web" {
+  file  = "web.nomad.hcl"
+  vars  = { step = input.web, password = input.password }
+  after = [stage.migrate]
+}`, script("migrate", true, ""), script("web", false, "exec @TASK@")))
+	u.MustCLI("submit", "preview", "--name", "pr")
 
-	events.Await("the rollback", func(e event) bool { change, _ := e.Data["change"].(object); return change["state"] == "rolled_back" })
-	if destroyed, applied := len(module.calls("destroy", "")), len(module.calls("apply", "")); destroyed > 0 || applied != 2 {
-		t.Errorf("%d calls to destroy and %d to apply: %s", destroyed, applied, u.Get(id))
+	for _, c := range []struct {
+		stage   string
+		command []string
+	}{
+		{"migrate", []string{"submit", "preview", "--name", "pr", "-i", "migrate=bad"}},
+		{"web", []string{"change", "pr", "-i", "web=bad"}},
+	} {
+		result := u.CLI(c.command...)
+		if result.Code != 1 {
+			t.Fatalf("usher %s exited with %d: %s", c.command[0], result.Code, result.Stderr)
+		}
+		var answer struct {
+			Change struct{ Failure failure.Failure }
+		}
+		u.Call(http.MethodGet, "/job/pr", nil).Into(&answer)
+		logs := u.MustCLI("logs", "pr", c.stage)
+		for place, text := range map[string]string{
+			"the command":             result.Stderr,
+			"status":                  u.MustCLI("status", "pr"),
+			"logs":                    u.MustCLI("logs", "pr"),
+			"the stage's logs":        logs,
+			"the API's request":       strings.Join(answer.Change.Failure.Logs, "\n"),
+			"the API's logs, as text": u.Call(http.MethodGet, "/job/pr/logs", nil).Body,
+		} {
+			if strings.Count(text, c.stage+" cannot log in with ") != 1 || !strings.Contains(text, c.stage+" tries bad") || strings.Contains(text, password) {
+				t.Errorf("%s should have the last lines of %s once, without the password:\n%s", place, c.stage, text)
+			}
+		}
+		if strings.Index(logs, "tries first") > strings.Index(logs, "tries bad") {
+			t.Errorf("the failed run comes before an older one:\n%s", logs)
+		}
 	}
-}
-
-func TestRollbackDoesNotApplyWhatWasRejected(t *testing.T) {
-	t.Parallel()
-	u := startUsher(t, usherOptions{})
-	module := (&probe{
-		onPlan: func(call stages.Call) stages.Plan {
-			if configValue(call) != "risky" || call.Action == stages.Destroy {
-				return stages.Plan{}
-			}
-			return stages.Plan{Tasks: []stages.Task{{Key: "risk", Title: "Risk it?", Groups: []string{"ops"}}}}
-		},
-		onApply: func(call stages.Call) stages.Result {
-			if configValue(call) == "after safe" {
-				return stages.Result{Status: stages.Failed, Failure: failure.New("bad", "no")}
-			}
-			return echoValue(call)
-		},
-	}).serve(u)
-	pushStages(u, "branch", `
-input "value" { default = "risky" }
-stage "probe" "first" { value = input.value }
-stage "probe" "instead" { on_failure_of = [stage.first] }
-stage "probe" "next" { value = "after ${stage.first.value}" }`)
-	id := u.Submit("branch", nil).ID
-	awaitTask(u, id, "create")
-	u.MustCLI("reject", id)
-	u.Await(id, "claimed")
-
-	u.Call(http.MethodPatch, "/job/"+id, object{"inputs": object{"value": "safe"}}).OK()
-	awaitTask(u, id, "update")
-	for _, call := range module.calls("apply", "first") {
-		if configValue(call.Call) == "risky" {
-			t.Error("the rejected config was applied")
-		}
+	if status := u.MustCLI("status", "pr"); !strings.Contains(status, "exit codes: migrate=0") {
+		t.Errorf("the migration is done, but not with the exit code of its good run:\n%s", status)
+	}
+	if logs := u.MustCLI("logs", "pr", "migrate"); strings.Contains(logs, "[web") {
+		t.Errorf("one stage's logs hold another's:\n%s", logs)
 	}
 }

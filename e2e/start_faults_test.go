@@ -10,12 +10,13 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // recordReply gets the server's whole answer, for an interceptor to hold or change.
@@ -158,6 +159,39 @@ func TestAnAllocationThatStartsWhileUsherIsListingIsNoticed(t *testing.T) {
 	})
 	close(outdated)
 	u.Await(r.ID, "claimed")
+}
+
+func TestADeadlineDoesNotPassOnNewsThatIsLate(t *testing.T) {
+	t.Parallel()
+	var held sync.RWMutex
+	var overdue atomic.Bool
+	release := sync.OnceFunc(held.Unlock)
+	proxy := teststack.Proxy(t, teststack.Shared(t).NomadAddr)
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		// The news comes at the worst moment: while Usher asks Nomad whether there is any.
+		if overdue.Load() && strings.HasPrefix(r.URL.Path, "/v1/job/") && strings.HasSuffix(r.URL.Path, "/allocations") {
+			release()
+			time.Sleep(time.Second)
+		}
+		if r.URL.Path == "/v1/event/stream" {
+			r.Header.Del("Accept-Encoding")
+			w = &lineEditor{ResponseWriter: w, edit: func(line []byte) []byte {
+				held.RLock()
+				defer held.RUnlock()
+				return line
+			}}
+		}
+		next.ServeHTTP(w, r)
+	})
+	u := startUsher(t, usherOptions{Nomad: proxy.URL})
+	pushTimed(u, "web", taskJob{}.HCL(), `place_timeout = "5s"`)
+	held.Lock()
+	defer release()
+	id := u.AwaitStage(u.Submit("web", nil).ID, "main", "submitted", "placed", "running", "done").ID
+	submitted := time.Now()
+	u.AwaitThat(id, "outlast its deadline", func(request) bool { return time.Since(submitted) > 7*time.Second })
+	overdue.Store(true)
+	u.Await(id, "claimed")
 }
 
 func awaitSignal(t *testing.T, what string, signal <-chan struct{}) {

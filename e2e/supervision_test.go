@@ -13,7 +13,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // chainBlocks is a front end that must be told where its back end is, and a
@@ -31,6 +31,9 @@ stage "job" "side" {
 output "back" { value = stage.back.services.http.address }
 output "url" { value = "http://${stage.front.services.http.address}" }
 `
+
+// noRestarts makes Nomad give up on an allocation at its first exit.
+const noRestarts = "restart { attempts = 0 }"
 
 func chainJobs() []taskJob {
 	return []taskJob{{Name: "back"}, {Name: "front", Vars: []string{"back"}}, {Name: "side"}}
@@ -67,9 +70,11 @@ func TestRepairReappliesOnlyTheStagesThatUseWhatChanged(t *testing.T) {
 	u := startUsher(t, usherOptions{})
 	neighbours := new(probe).serve(u)
 	blocks := strings.Replace(chainBlocks, `{ file = "back.nomad.hcl" }`, "{\nfile = \"back.nomad.hcl\"\nafter = [stage.above]\n}", 1)
+	jobs := chainJobs()
+	jobs[0].Group = noRestarts
 	pushStages(u, "chain", blocks+`
 stage "probe" "above" {}
-stage "probe" "below" { after = [stage.back] }`, chainJobs()...)
+stage "probe" "below" { after = [stage.back] }`, jobs...)
 	before := u.Await(u.Submit("chain", nil).ID, "claimed")
 	side, events := onlyAllocation(u, before, "side"), u.Events(before.ID)
 
@@ -106,7 +111,7 @@ func TestEnvironmentRecoversFromMovingAndFromSicknessUntilItsBudgetIsSpent(t *te
 	t.Parallel()
 	u := startUsher(t, usherOptions{})
 	u.Push("web", map[string]string{
-		"usher.hcl": strings.Replace(oneStage, "{}", "{ repair_attempts = 2 }", 1), "main.nomad.hcl": taskJob{}.HCL(),
+		"usher.hcl": strings.Replace(oneStage, "{}", "{ repair_attempts = 1 }", 1), "main.nomad.hcl": taskJob{Group: noRestarts}.HCL(),
 	})
 	r := u.Await(u.Submit("web", nil).ID, "claimed")
 	events := u.Events(r.ID)
@@ -118,7 +123,8 @@ func TestEnvironmentRecoversFromMovingAndFromSicknessUntilItsBudgetIsSpent(t *te
 	if err != nil {
 		t.Fatal(err)
 	}
-	events.awaitNth(1, "recovered")
+	events.awaitNth(1, "recovered") // A move that was asked for costs nothing.
+	events.Await("the loss of its data", func(e event) bool { return e.Data["type"] == "notice" && e.Data["reason"] == "data_lost" })
 
 	fetch(t, u.Get(r.ID).Output("url")+"/sick")
 	events.awaitNth(2, "recovered")

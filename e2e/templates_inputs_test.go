@@ -5,7 +5,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 const sensitiveTemplate = `

@@ -11,7 +11,7 @@ import (
 	nomad "github.com/hashicorp/nomad/api"
 	"golang.org/x/text/encoding/unicode"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // loneURL is where a lone job serves its port http.

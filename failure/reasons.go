@@ -7,10 +7,12 @@ const (
 	DriverError    = "driver_error"     // the task could not be started
 	CrashLoop      = "crash_loop"       // the task exited though it should keep running
 	BatchFailed    = "batch_failed"     // a batch task exited with a code other than 0
+	ResultUnknown  = "result_unknown"   // Nomad forgot a batch before its end was seen
 	PlaceTimeout   = "place_timeout"    // Nomad did not place the stage in time
 	PullTimeout    = "pull_timeout"     // an image was still being pulled at the deadline
 	HealthTimeout  = "health_timeout"   // the stage was not healthy in time
 	StageTimeout   = "stage_timeout"    // a module was not done in time
+	TimeLimit      = "time_limit"       // batch stages ran for longer than the request may
 	WaitTimeout    = "wait_timeout"     // the request's max_wait ran out
 	Rejected       = "rejected"         // an approval was refused or timed out
 	JobStopped     = "job_stopped"      // someone stopped the job in Nomad

@@ -2,7 +2,6 @@ package failure
 
 import (
 	"cmp"
-	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -34,11 +33,6 @@ const (
 	eventHookFailed     = "Task hook failed"
 )
 
-var (
-	pullFailed = regexp.MustCompile(`(?i)failed to pull`)
-	noSuchPull = regexp.MustCompile(`(?i)not found|manifest unknown|access denied|unauthorized|invalid reference`)
-)
-
 // Task is what Nomad reports of one task in an allocation.
 type Task struct {
 	Name string
@@ -46,6 +40,9 @@ type Task struct {
 	Batch bool
 	// Running is set while its process runs, and Failed once Nomad has given up on it.
 	Running, Failed bool
+	// Patience is the longest restart delay that is waited out, however often the
+	// task fails. It is set when the job itself says how the task is restarted.
+	Patience time.Duration
 	// Events are oldest first.
 	Events []TaskEvent
 }
@@ -64,7 +61,7 @@ type TaskEvent struct {
 }
 
 // ofTask says what is wrong with a task now, if anything. It does not wait for
-// Nomad to run out of restarts, which by default takes over half a minute.
+// Nomad to run out of its default restarts, which takes over half a minute.
 func ofTask(t Task) *Failure {
 	if t.Running && !t.Failed {
 		return nil
@@ -77,7 +74,7 @@ func ofTask(t Task) *Failure {
 		return New(DriverError, "task %q failed: %s", t.Name, t.lastWords())
 	}
 	setback, since := t.Events[i], t.Events[i+1:]
-	if !t.Failed && !t.stuck(setback, since) {
+	if !t.Failed && !t.stuck(setback, since) && !pullFailedForGood(setback) {
 		return nil
 	}
 	switch {
@@ -85,7 +82,7 @@ func ofTask(t Task) *Failure {
 		return New(BatchFailed, "task %q failed: %s", t.Name, setback.Message)
 	case setback.Type == eventTerminated:
 		return New(CrashLoop, "task %q exited: %s%s", t.Name, setback.Message, t.whySignalled(i))
-	case pullFailed.MatchString(setback.Message) && recoverable(setback, since):
+	case pullFailedForNow(setback, since):
 		return New(ImagePull, "task %q could not pull its image: %s", t.Name, setback.Message)
 	default:
 		return New(DriverError, "task %q could not be started: %s", t.Name, setback.Message)
@@ -125,6 +122,9 @@ func (t Task) stuck(setback TaskEvent, since []TaskEvent) bool {
 	if i < 0 {
 		return false // It has finished, or Nomad has yet to decide.
 	}
+	if t.Patience > 0 {
+		return since[i].Delay > t.Patience
+	}
 	tries := 0
 	for _, event := range t.Events {
 		if event.Type == eventRestartSignal {
@@ -134,20 +134,6 @@ func (t Task) stuck(setback TaskEvent, since []TaskEvent) bool {
 		}
 	}
 	return since[i].Delay > quickRestart || tries >= quickTries
-}
-
-// recoverable follows Nomad, which restarts only after an error that may pass.
-// Where the job allows no restart, Nomad does not say, and the text decides.
-func recoverable(setback TaskEvent, since []TaskEvent) bool {
-	for _, event := range since {
-		if event.Type == eventRestarting {
-			return true
-		}
-		if event.Type == eventNotRestarting && strings.Contains(event.Message, "unrecoverable") {
-			return false
-		}
-	}
-	return !noSuchPull.MatchString(setback.Message)
 }
 
 func (t Task) whySignalled(exit int) string {

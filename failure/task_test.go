@@ -30,6 +30,7 @@ var (
 func history(events ...TaskEvent) Task { return Task{Name: "main", Events: events} }
 func running(t Task) Task              { t.Running = true; return t }
 func failed(t Task) Task               { t.Failed = true; return t }
+func patient(t Task) Task              { t.Patience = time.Minute; return t }
 func batch(t Task) Task                { t.Batch = true; return t }
 
 func hoursApart(t Task) Task {
@@ -63,6 +64,12 @@ func TestATasksEventsGiveTheVerdict(t *testing.T) {
 		"pull failed, no restarts":       {failed(history(downloading, pullTimeout, noRestarts)), Restart, ImagePull, "TLS handshake"},
 		"no such image":                  {failed(history(downloading, pullMissing, hopeless)), Permanent, DriverError, "not found"},
 		"no such image, no restarts":     {failed(history(downloading, pullMissing, noRestarts)), Permanent, DriverError, "not found"},
+		"no such tag, to be tried again": {history(downloading, pullMissing, quickly), Permanent, DriverError, "not found"},
+		"no such tag, own restarts":      {patient(history(downloading, pullMissing, slowly)), Permanent, DriverError, "not found"},
+		"exit, own restarts":             {task: patient(history(started, exited, slowly))},
+		"three exits, own restarts":      {task: patient(history(loop...))},
+		"own restarts are spent":         {patient(failed(history(started, exited, noRestarts))), Permanent, CrashLoop, "Exit Code: 3"},
+		"own restart comes too late":     {patient(history(started, exited, TaskEvent{Type: "Restarting", Delay: time.Hour})), Permanent, CrashLoop, "Exit Code: 3"},
 		"pulling again":                  {task: history(downloading, pullTimeout, slowly, downloading)},
 		"pulled at the second try":       {task: running(history(downloading, pullTimeout, slowly, downloading, started))},
 		"missing program":                {failed(history(noProgram, hopeless)), Permanent, DriverError, "/no/such"},

@@ -10,6 +10,8 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 	"golang.org/x/time/rate"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (
@@ -30,16 +32,16 @@ var errNotSynced = errors.New("still connecting to Consul")
 // digest changes whenever any check does, whatever the reply's index says.
 type digest struct{ checks, indexes uint64 }
 
-func (w *Watcher) followConsul(ctx context.Context) {
+func (w *Watcher) followConsul(ctx context.Context, dc *datacenter) {
 	all := rate.NewLimiter(queryRate, queryBurst)
 	fruitless := rate.NewLimiter(fruitlessRate, queryBurst)
 	var index uint64
 	var before digest
 	for all.Wait(ctx) == nil {
-		next, now, err := w.runOnce(ctx, index)
+		next, now, err := w.runOnce(ctx, dc, index)
 		switch {
 		case err != nil:
-			sleep(ctx, retryPause)
+			wait.For(ctx, retryPause)
 		case now == before:
 			_ = fruitless.Wait(ctx) // It fails only when ctx ends, as the loop then does.
 		}
@@ -50,15 +52,15 @@ func (w *Watcher) followConsul(ctx context.Context) {
 	}
 }
 
-// runOnce waits for Consul's checks to pass the index, and takes them in.
-func (w *Watcher) runOnce(ctx context.Context, index uint64) (uint64, digest, error) {
+// runOnce waits for a datacenter's checks to pass the index, and takes them in.
+func (w *Watcher) runOnce(ctx context.Context, dc *datacenter, index uint64) (uint64, digest, error) {
 	queryCtx, cancel := context.WithTimeout(ctx, blockFor+callTimeout)
 	defer cancel()
-	q := &consul.QueryOptions{WaitIndex: index, WaitTime: blockFor}
-	listed, meta, err := w.consul.Health().State(consul.HealthAny, q.WithContext(queryCtx))
+	q := &consul.QueryOptions{Datacenter: dc.name, WaitIndex: index, WaitTime: blockFor}
+	listed, meta, err := w.blocking.Health().State(consul.HealthAny, q.WithContext(queryCtx))
 	if err != nil {
 		if ctx.Err() == nil {
-			w.loseConsul(err)
+			w.loseConsul(dc, err)
 		}
 		return 0, digest{}, err
 	}
@@ -74,7 +76,7 @@ func (w *Watcher) runOnce(ctx context.Context, index uint64) (uint64, digest, er
 			})
 		}
 	}
-	w.takeChecks(checks)
+	w.takeChecks(dc, checks)
 	return max(meta.LastIndex, 1), sum, nil
 }
 
@@ -87,47 +89,37 @@ func allocationOf(serviceID string) (string, bool) {
 	return rest[:uuidLength], true
 }
 
-func (w *Watcher) loseConsul(err error) {
-	var due []func()
+func (w *Watcher) loseConsul(dc *datacenter, err error) {
+	var keys []string
 	w.mu.Lock()
-	// A cluster may have no Consul, so silence from the start is no news. A refusal is.
-	if _, refused := errors.AsType[consul.StatusError](err); w.stale == nil || refused && errors.Is(w.stale, errNotSynced) {
-		w.log.Warn("Consul is away", "error", err)
-		for _, watched := range w.watches {
-			due = watched.appendWakers(due)
-		}
+	if dc.stale == nil || errors.Is(dc.stale, errNotSynced) {
+		w.log.Warn("Consul is away", "datacenter", dc.name, "error", err)
+		keys = w.keysWithNews(dc, func(string) bool { return true })
 	}
-	w.stale = fmt.Errorf("no contact with Consul: %w", err)
+	dc.setStale(fmt.Errorf("no contact with %s: %w", dc, err))
 	w.mu.Unlock()
-	wakeAll(due)
+	w.watchers.Wake(keys...)
 }
 
-func (w *Watcher) takeChecks(checks map[string][]check) {
-	var due []func()
+func (w *Watcher) takeChecks(dc *datacenter, checks map[string][]check) {
 	w.mu.Lock()
-	returned := w.stale != nil
-	if returned && w.checks != nil {
-		w.log.Info("Consul is back")
-		w.back = time.Now()
+	returned := dc.stale != nil
+	if returned && !errors.Is(dc.stale, errNotSynced) {
+		w.log.Info("Consul is back", "datacenter", dc.name)
+		dc.back = time.Now()
 	}
-	for _, watched := range w.watches {
-		changed := returned
-		for id := range watched.allocs {
-			changed = changed || !slices.Equal(w.checks[id], checks[id])
-		}
-		if changed {
-			due = watched.appendWakers(due)
-		}
-	}
-	w.stale, w.checks = nil, checks
+	keys := w.keysWithNews(dc, func(id string) bool { return returned || !slices.Equal(dc.checks[id], checks[id]) })
+	dc.setStale(nil)
+	dc.checks = checks
 	w.mu.Unlock()
-	wakeAll(due)
+	w.watchers.Wake(keys...)
 }
 
 // readConsul finds an allocation's services among its node's, which works
 // whatever their names became when the node interpolated them.
-func (w *Watcher) readConsul(ctx context.Context, node, allocID string) ([]Address, error) {
-	q := &consul.QueryOptions{Filter: fmt.Sprintf("ID matches %q", "^"+servicePrefix+allocID)}
+func (w *Watcher) readConsul(ctx context.Context, t Target) ([]Address, error) {
+	node, allocID := t.ConsulNode, t.AllocID
+	q := &consul.QueryOptions{Datacenter: t.ConsulDatacenter, Filter: fmt.Sprintf("ID matches %q", "^"+servicePrefix+allocID)}
 	listed, _, err := w.consul.Catalog().Node(node, q.WithContext(ctx))
 	if err != nil {
 		return nil, fmt.Errorf("read the services of node %s from Consul: %w", node, err)

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (
@@ -24,7 +26,7 @@ func (w *Watcher) poll(ctx context.Context) {
 	var reads sync.WaitGroup
 	defer reads.Wait()
 	turns := make(chan struct{}, pollers)
-	for sleep(ctx, eagerPoll) {
+	for wait.For(ctx, eagerPoll) {
 		for _, s := range w.due(time.Now()) {
 			turns <- struct{}{}
 			reads.Go(func() {
@@ -37,14 +39,13 @@ func (w *Watcher) poll(ctx context.Context) {
 
 func (w *Watcher) pollOne(ctx context.Context, s *subject) {
 	changed := w.refresh(ctx, s)
-	var due []func()
 	w.mu.Lock()
 	s.reading = false
-	if watched := w.watches[s.target.Key]; watched != nil && changed {
-		due = watched.appendWakers(nil)
-	}
+	key := s.target.Key
 	w.mu.Unlock()
-	wakeAll(due)
+	if changed {
+		w.watchers.Wake(key)
+	}
 }
 
 // due picks the subjects to read now, those that someone waits for first, and
@@ -54,16 +55,16 @@ func (w *Watcher) due(now time.Time) []*subject {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	var due []*subject
-	for key, watched := range w.watches {
-		for id, s := range watched.allocs {
-			if idle := now.Sub(s.asked); idle > unaskedFor || len(watched.wakers) == 0 && idle > unwatchedFor {
-				delete(watched.allocs, id)
-			} else if !s.reading && w.needsRead(s, now) {
+	for key, subjects := range w.subjects {
+		for id, s := range subjects {
+			if idle := now.Sub(s.asked); idle > unaskedFor || idle > unwatchedFor && !w.watchers.IsWatched(key) {
+				delete(subjects, id)
+			} else if !s.reading && s.needsRead(now) {
 				due = append(due, s)
 			}
 		}
-		if len(watched.wakers) == 0 && len(watched.allocs) == 0 {
-			delete(w.watches, key)
+		if len(subjects) == 0 {
+			delete(w.subjects, key)
 		}
 	}
 	slices.SortFunc(due, func(a, b *subject) int {
@@ -79,8 +80,8 @@ func (w *Watcher) due(now time.Time) []*subject {
 	return due
 }
 
-func (w *Watcher) needsRead(s *subject, now time.Time) bool {
-	if !s.target.inNomad() && w.stale != nil {
+func (s *subject) needsRead(now time.Time) bool {
+	if s.datacenter != nil && s.datacenter.stale != nil {
 		return false
 	}
 	return now.Sub(s.read) >= s.pollInterval(now)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
@@ -20,6 +21,9 @@ type Target struct {
 	Namespace string
 	// ConsulNode is the name of the allocation's node in Consul.
 	ConsulNode string
+	// ConsulDatacenter is that node's datacenter in Consul. Empty means the
+	// datacenter of the agent that the watcher talks to.
+	ConsulDatacenter string
 	// Services all have the same provider, as Nomad demands of a group.
 	Services []*nomad.Service
 }
@@ -30,7 +34,7 @@ func (t Target) declaredChecks() []nomad.ServiceCheck {
 	var checks []nomad.ServiceCheck
 	for _, service := range t.Services {
 		for _, c := range service.Checks {
-			c.OnUpdate = cmp.Or(c.OnUpdate, service.OnUpdate)
+			c.OnUpdate, c.CheckRestart = cmp.Or(c.OnUpdate, service.OnUpdate), service.CheckRestart.Merge(c.CheckRestart)
 			checks = append(checks, c)
 		}
 	}
@@ -44,7 +48,10 @@ type Report struct {
 	// Reason says why not.
 	Reason string
 	// Passed means that the allocation has been reported healthy before.
-	Passed    bool
+	Passed bool
+	// Tolerance is how long the checks that fail may go on failing before that is
+	// more than a hiccup. It is zero if none fails, as when they are only missing.
+	Tolerance time.Duration
 	addresses []Address
 }
 
@@ -82,8 +89,9 @@ func judge(t Target, addresses []Address, checks []check) Report {
 	declared, registered := t.declaredChecks(), 0
 	for _, c := range checks {
 		if !acceptable(c, declared) {
-			report.Reason = describe(c)
-			return report
+			if tolerance := toleranceOf(c, declared); report.Tolerance == 0 || tolerance < report.Tolerance {
+				report.Reason, report.Tolerance = describe(c), tolerance
+			}
 		}
 		if !c.extra {
 			registered++
@@ -94,6 +102,7 @@ func judge(t Target, addresses []Address, checks []check) Report {
 		provider = "Nomad"
 	}
 	switch {
+	case report.Tolerance > 0:
 	case registered < len(declared):
 		report.Reason = fmt.Sprintf("%d of %d checks are registered in %s", registered, len(declared), provider)
 	case len(addresses) < len(t.Services):
@@ -104,27 +113,27 @@ func judge(t Target, addresses []Address, checks []check) Report {
 	return report
 }
 
-// acceptable honours on_update as a deployment does. A check without a name
-// cannot be told from another such, so all of those must agree.
+// declarationsOf returns the checks in the job that a result may belong to. One
+// without a name cannot be told from another such.
+func declarationsOf(c check, declared []nomad.ServiceCheck) []nomad.ServiceCheck {
+	named := func(name string) []nomad.ServiceCheck {
+		return slices.DeleteFunc(slices.Clone(declared), func(d nomad.ServiceCheck) bool { return d.Name != name })
+	}
+	if found := named(c.name); len(found) > 0 {
+		return found
+	}
+	return named("")
+}
+
+// acceptable honours on_update as a deployment does.
 func acceptable(c check, declared []nomad.ServiceCheck) bool {
 	if c.status == consul.HealthPassing {
 		return true
 	}
-	name := c.name
-	if !slices.ContainsFunc(declared, func(d nomad.ServiceCheck) bool { return d.Name == name }) {
-		name = ""
-	}
-	excused := false
-	for _, d := range declared {
-		if d.Name != name {
-			continue
-		}
-		excused = d.OnUpdate == nomad.OnUpdateIgnore || (d.OnUpdate == nomad.OnUpdateIgnoreWarn && c.status == consul.HealthWarning)
-		if !excused {
-			break
-		}
-	}
-	return excused && !c.extra
+	own := declarationsOf(c, declared)
+	return !c.extra && len(own) > 0 && !slices.ContainsFunc(own, func(d nomad.ServiceCheck) bool {
+		return d.OnUpdate != nomad.OnUpdateIgnore && (d.OnUpdate != nomad.OnUpdateIgnoreWarn || c.status != consul.HealthWarning)
+	})
 }
 
 func describe(c check) string {

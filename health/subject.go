@@ -21,6 +21,8 @@ var errResyncing = errors.New("waiting for Nomad to register its services again 
 // the blocking query does not tell. The Watcher's lock guards it.
 type subject struct {
 	target Target
+	// datacenter is nil if the services are Nomad's own.
+	datacenter *datacenter
 	// since is when it was first asked about or last changed.
 	since, asked, read time.Time
 	reading            bool
@@ -42,11 +44,17 @@ func (w *Watcher) Check(ctx context.Context, t Target) (Report, error) {
 	}
 	w.mu.Lock()
 	s := w.subjectFor(t)
+	dc := s.datacenter
+	w.mu.Unlock()
+	if dc != nil {
+		dc.awaitFirstReply(ctx)
+	}
+	w.mu.Lock()
 	readNow := s.read.IsZero() && t.inNomad()
-	if !t.inNomad() && w.stale == nil {
+	if dc != nil && dc.stale == nil {
 		// Its checks have appeared, so its services have: waiting for the
 		// poller would only add delay.
-		readNow = len(s.addresses) < len(t.Services) && (s.read.IsZero() || len(w.checks[t.AllocID]) > 0)
+		readNow = len(s.addresses) < len(t.Services) && (s.read.IsZero() || len(dc.checks[t.AllocID]) > 0)
 	}
 	w.mu.Unlock()
 	if readNow {
@@ -54,24 +62,33 @@ func (w *Watcher) Check(ctx context.Context, t Target) (Report, error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	return w.report(s)
+	return s.report()
 }
 
 func (w *Watcher) subjectFor(t Target) *subject {
-	watched := w.watchOf(t.Key)
-	s := watched.allocs[t.AllocID]
+	if w.subjects[t.Key] == nil {
+		w.subjects[t.Key] = map[string]*subject{}
+	}
+	s := w.subjects[t.Key][t.AllocID]
+	if s != nil {
+		// A node's attributes can lapse while its Consul agent is away.
+		t.ConsulDatacenter = cmp.Or(t.ConsulDatacenter, s.target.ConsulDatacenter)
+	}
 	if s == nil || !reflect.DeepEqual(s.target.Services, t.Services) {
 		s = &subject{since: time.Now()}
-		watched.allocs[t.AllocID] = s
+		w.subjects[t.Key][t.AllocID] = s
 	}
 	s.target, s.asked = t, time.Now()
+	if !t.inNomad() {
+		s.datacenter = w.needDatacenter(t.ConsulDatacenter)
+	}
 	return s
 }
 
-func (w *Watcher) report(s *subject) (Report, error) {
-	checks, err := s.checks, s.err
-	if !s.target.inNomad() {
-		checks, err = w.checks[s.target.AllocID], cmp.Or(w.stale, s.err)
+func (s *subject) report() (Report, error) {
+	checks, err, dc := s.checks, s.err, s.datacenter
+	if dc != nil {
+		checks, err = dc.checks[s.target.AllocID], cmp.Or(dc.stale, s.err)
 	}
 	if err != nil {
 		return Report{addresses: s.addresses}, err
@@ -82,16 +99,16 @@ func (w *Watcher) report(s *subject) (Report, error) {
 		s.passed = time.Now()
 		return report, nil
 	}
-	unconfirmed := !s.target.inNomad() && s.passed.Before(w.back) && s.since.Before(w.back)
-	if unconfirmed && time.Since(w.back) < resyncGrace && w.forgotten(s) {
+	unconfirmed := dc != nil && s.passed.Before(dc.back) && s.since.Before(dc.back)
+	if unconfirmed && time.Since(dc.back) < resyncGrace && forgotten(checks) {
 		return report, errResyncing
 	}
 	return report, nil
 }
 
-// forgotten reports whether Consul lacks the subject, or has yet to run its checks.
-func (w *Watcher) forgotten(s *subject) bool {
-	return !slices.ContainsFunc(w.checks[s.target.AllocID], func(c check) bool { return c.status != consul.HealthPassing && c.output != "" })
+// forgotten reports whether Consul lacks an allocation's checks, or has yet to run them.
+func forgotten(checks []check) bool {
+	return !slices.ContainsFunc(checks, func(c check) bool { return c.status != consul.HealthPassing && c.output != "" })
 }
 
 // refresh reads what the blocking query does not tell, and reports whether
@@ -99,8 +116,8 @@ func (w *Watcher) forgotten(s *subject) bool {
 func (w *Watcher) refresh(ctx context.Context, s *subject) bool {
 	w.mu.Lock()
 	t, addresses := s.target, s.addresses
-	if listed := w.checks[t.AllocID]; len(listed) > 0 {
-		t.ConsulNode = listed[0].node
+	if dc := s.datacenter; dc != nil && len(dc.checks[t.AllocID]) > 0 {
+		t.ConsulNode = dc.checks[t.AllocID][0].node
 	}
 	began := time.Now()
 	w.mu.Unlock()
@@ -128,7 +145,7 @@ func (w *Watcher) read(ctx context.Context, t Target, known []Address) (addresse
 	switch {
 	case !t.inNomad() && t.ConsulNode == "":
 	case !t.inNomad():
-		addresses, err = w.readConsul(ctx, t.ConsulNode, t.AllocID)
+		addresses, err = w.readConsul(ctx, t)
 	case declaresChecks && len(known) >= len(t.Services):
 		addresses = slices.Clone(known)
 	default:

@@ -1,6 +1,6 @@
 // Package health says whether an allocation's services are up and where they
-// are, from Consul's checks or Nomad's own. One blocking query and a small
-// pool of reads serve every allocation.
+// are, from Consul's checks or Nomad's own. One blocking query for each Consul
+// datacenter in use, and a small pool of reads, serve every allocation.
 //
 // An error means that the answer is not known, never that it is bad.
 package health
@@ -17,11 +17,13 @@ import (
 
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (
-	callTimeout    = 10 * time.Second
-	maxConnections = 8
+	callTimeout        = 10 * time.Second
+	maxReadConnections = 7
 )
 
 // Options configures a Watcher.
@@ -37,55 +39,69 @@ type Options struct {
 
 // Watcher follows the health of the allocations that it has been asked about.
 type Watcher struct {
-	consul *consul.Client
-	http   *http.Client
-	nomad  *nomad.Client
-	log    *slog.Logger
+	// Blocking queries have connections of their own, so that however many
+	// datacenters there are, they never keep a read waiting.
+	consul, blocking *consul.Client
+	http             []*http.Client
+	nomad            *nomad.Client
+	log              *slog.Logger
 
-	mu sync.Mutex
-	// stale is why checks cannot be trusted, if they cannot, and back is when
-	// Consul last returned from an outage.
-	stale   error
-	back    time.Time
-	checks  map[string][]check // Consul's, by allocation
-	watches map[string]*watch
-}
+	// needed tells Run that a datacenter has been added.
+	needed wait.Signal
+	// watchers are woken by key, never under mu.
+	watchers wait.Registry
 
-// watch is who watches one key, and the allocations asked about under it.
-type watch struct {
-	wakers map[*func()]struct{}
-	allocs map[string]*subject
+	mu          sync.Mutex
+	datacenters map[string]*datacenter
+	subjects    map[string]map[string]*subject // by key, then by allocation
 }
 
 // New returns a watcher. It does not call Consul; Run does.
 func New(opts Options) (*Watcher, error) {
-	config := *cmp.Or(opts.Consul, consul.DefaultConfig())
+	reads, readsHTTP, err := dialConsul(opts.Consul, maxReadConnections)
+	if err != nil {
+		return nil, err
+	}
+	blocking, blockingHTTP, err := dialConsul(opts.Consul, 0)
+	if err != nil {
+		return nil, err
+	}
+	return &Watcher{
+		consul:      reads,
+		blocking:    blocking,
+		http:        []*http.Client{readsHTTP, blockingHTTP},
+		nomad:       opts.Nomad,
+		log:         cmp.Or(opts.Logger, slog.Default()),
+		needed:      wait.NewSignal(),
+		datacenters: map[string]*datacenter{},
+		subjects:    map[string]map[string]*subject{},
+	}, nil
+}
+
+// dialConsul makes a client with at most so many connections, or with 0 any number.
+func dialConsul(given *consul.Config, connections int) (*consul.Client, *http.Client, error) {
+	config := *cmp.Or(given, consul.DefaultConfig())
 	config.Transport = cmp.Or(config.Transport, consul.DefaultConfig().Transport).Clone()
-	config.Transport.MaxConnsPerHost = maxConnections
-	config.Transport.MaxIdleConnsPerHost = maxConnections
-	if opts.Consul == nil || opts.Consul.Transport == nil || opts.Consul.Transport.TLSClientConfig == nil {
+	config.Transport.MaxConnsPerHost = connections
+	config.Transport.MaxIdleConnsPerHost = maxReadConnections
+	if given == nil || given.Transport == nil || given.Transport.TLSClientConfig == nil {
 		// Cloning may have made one, which would shut out config.TLSConfig.
 		config.Transport.TLSClientConfig = nil
 	}
 	client, err := consul.NewClient(&config)
 	if err != nil {
-		return nil, fmt.Errorf("set up the Consul client: %w", err)
+		return nil, nil, fmt.Errorf("set up the Consul client: %w", err)
 	}
-	return &Watcher{
-		consul:  client,
-		http:    config.HttpClient,
-		nomad:   opts.Nomad,
-		log:     cmp.Or(opts.Logger, slog.Default()),
-		stale:   errNotSynced,
-		watches: map[string]*watch{},
-	}, nil
+	return client, config.HttpClient, nil
 }
 
 // Run keeps the answers up to date until ctx ends.
 func (w *Watcher) Run(ctx context.Context) {
-	defer w.http.CloseIdleConnections()
+	for _, client := range w.http {
+		defer client.CloseIdleConnections()
+	}
 	var loops sync.WaitGroup
-	loops.Go(func() { w.followConsul(ctx) })
+	loops.Go(func() { w.followDatacenters(ctx) })
 	loops.Go(func() { w.poll(ctx) })
 	loops.Wait()
 }
@@ -107,52 +123,12 @@ func (w *Watcher) Ping(ctx context.Context) error {
 // Watch calls wake, which must not block, whenever the report on an allocation
 // asked about under this key may have changed.
 func (w *Watcher) Watch(key string, wake func()) (cancel func()) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	watched := w.watchOf(key)
-	watched.wakers[&wake] = struct{}{}
-	return func() {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		delete(watched.wakers, &wake)
-	}
+	return w.watchers.Watch(key, wake)
 }
 
 // Forget stops following an allocation that has ended.
 func (w *Watcher) Forget(key, allocID string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if watched := w.watches[key]; watched != nil {
-		delete(watched.allocs, allocID)
-	}
-}
-
-func (w *Watcher) watchOf(key string) *watch {
-	if w.watches[key] == nil {
-		w.watches[key] = &watch{wakers: map[*func()]struct{}{}, allocs: map[string]*subject{}}
-	}
-	return w.watches[key]
-}
-
-func (s *watch) appendWakers(due []func()) []func() {
-	for wake := range s.wakers {
-		due = append(due, *wake)
-	}
-	return due
-}
-
-func wakeAll(due []func()) {
-	for _, wake := range due {
-		wake()
-	}
-}
-
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+	delete(w.subjects[key], allocID)
 }

@@ -15,7 +15,7 @@ import (
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestMain(m *testing.M) { teststack.Main(m) }
@@ -65,7 +65,8 @@ func (f *fixture) serviceID() string { return servicePrefix + f.target.AllocID +
 
 // write goes round the client's types, which have fields that older Consuls refuse.
 func (f *fixture) write(kind string, fields map[string]any) {
-	_, err := f.server.Raw().Write("/v1/catalog/register", map[string]any{"Node": f.target.ConsulNode, "Address": "127.0.0.1", kind: fields}, nil, nil)
+	body := map[string]any{"Datacenter": f.target.ConsulDatacenter, "Node": f.target.ConsulNode, "Address": "127.0.0.1", kind: fields}
+	_, err := f.server.Raw().Write("/v1/catalog/register", body, nil, nil)
 	f.must(err)
 }
 

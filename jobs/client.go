@@ -34,7 +34,7 @@ type Options struct {
 	// Nomad says how to reach Nomad. Nil reads the NOMAD_* variables.
 	Nomad *api.Config
 	// Resync is how often the view is listed afresh in case an event was
-	// missed. The default is 30 seconds.
+	// missed. The default is 30 seconds, or a hundred times as long as listing takes, up to 10 minutes.
 	Resync time.Duration
 	// Logger defaults to slog.Default().
 	Logger *slog.Logger
@@ -46,7 +46,9 @@ type Client struct {
 	http      *http.Client
 	namespace string
 	resync    time.Duration
-	log       *slog.Logger
+	// restFactor is how many times as long as a listing took the next is put off.
+	restFactor int
+	log        *slog.Logger
 
 	view     *view
 	renders  *lru.Cache[[sha256.Size]byte, []byte]
@@ -73,6 +75,9 @@ func New(opts Options) (*Client, error) {
 		log:       cmp.Or(opts.Logger, slog.Default()),
 		view:      newView(),
 		logReads:  make(chan struct{}, maxLogReads),
+	}
+	if opts.Resync == 0 {
+		c.restFactor = defaultRestFactor
 	}
 	if c.namespace == "" || c.namespace == api.AllNamespacesNamespace {
 		c.namespace = api.DefaultNamespace

@@ -10,7 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestMain(m *testing.M) { teststack.Main(m) }

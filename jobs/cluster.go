@@ -23,6 +23,8 @@ type Holding struct {
 	Ports                         []int
 	// Devices counts instances by "vendor/type/name".
 	Devices map[string]int
+	// Namespace is that of the job.
+	Namespace string
 }
 
 // Cluster answers from memory, with an error while that may be out of date.
@@ -34,9 +36,19 @@ func (c *Client) Cluster() (Cluster, error) {
 		return Cluster{}, v.stale
 	}
 	return Cluster{
-		Nodes:    slices.SortedFunc(maps.Values(v.nodes), func(a, b *api.Node) int { return cmp.Compare(a.ID, b.ID) }),
+		Nodes:    slices.Clone(v.listNodes()),
 		Holdings: slices.Collect(maps.Values(v.holdings)),
 	}, nil
+}
+
+// listNodes returns a list that is shared, and needs the read lock.
+func (v *view) listNodes() []*api.Node {
+	sorted := v.sorted.Load()
+	if sorted == nil {
+		sorted = new(slices.SortedFunc(maps.Values(v.nodes), func(a, b *api.Node) int { return cmp.Compare(a.ID, b.ID) }))
+		v.sorted.Store(sorted)
+	}
+	return *sorted
 }
 
 // Node returns a node from memory, or nil.
@@ -48,13 +60,13 @@ func (c *Client) Node(id string) *api.Node {
 
 // OnCapacity calls wake, which must not block, whenever Cluster's answer changes.
 func (c *Client) OnCapacity(wake func()) (cancel func()) {
-	return c.view.watchers.add(capacityKey, wake)
+	return c.view.watchers.Watch(capacityKey, wake)
 }
 
 func holdingOf(alloc *Allocation) Holding {
 	resources := deref(alloc.AllocatedResources)
 	h := Holding{
-		AllocID: alloc.ID, JobID: alloc.JobID, Group: alloc.TaskGroup, NodeID: alloc.NodeID,
+		AllocID: alloc.ID, JobID: alloc.JobID, Group: alloc.TaskGroup, NodeID: alloc.NodeID, Namespace: alloc.Namespace,
 		DiskMB: int(resources.Shared.DiskMB),
 	}
 	for _, port := range alloc.Ports() {
@@ -64,7 +76,11 @@ func holdingOf(alloc *Allocation) Holding {
 	var shares taskShares
 	for name, task := range resources.Tasks {
 		share := shares.of(resources.TaskLifecycles[name])
-		share.cpu += int(task.Cpu.CpuShares)
+		if len(task.Cpu.ReservedCores) > 0 {
+			shares.coresCPU += int(task.Cpu.CpuShares)
+		} else {
+			share.cpu += int(task.Cpu.CpuShares)
+		}
 		share.memoryMB += int(task.Memory.MemoryMB)
 		h.Cores += len(task.Cpu.ReservedCores)
 		for _, device := range task.Devices {

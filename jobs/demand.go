@@ -10,15 +10,6 @@ import (
 	"github.com/hashicorp/nomad/api"
 )
 
-// What Nomad assumes where a job is silent.
-const (
-	assumedCPU      = 100
-	assumedMemoryMB = 300
-	assumedDiskMB   = 300
-	assumedProxyCPU = 250
-	assumedProxyMB  = 128
-)
-
 // Demand is what one task group asks of the cluster. The amounts are those of
 // a single allocation.
 type Demand struct {
@@ -48,6 +39,20 @@ type Demand struct {
 	Constraints []Constraint `json:"constraints,omitempty"`
 	// HostVolumes says, for each volume's source, whether it must be writable.
 	HostVolumes map[string]bool `json:"host_volumes,omitempty"`
+	// Volumes lists the volumes, host or CSI, that name an access mode or are
+	// per_alloc. Those are the ones that an allocation may have to wait for.
+	Volumes []Volume `json:"volumes,omitempty"`
+}
+
+// Volume is a group's volume block.
+type Volume struct {
+	Type   string `json:"type"` // "host" or "csi"
+	Source string `json:"source"`
+	// Namespace is the job's, and empty if the job names none.
+	Namespace  string `json:"namespace,omitempty"`
+	AccessMode string `json:"access_mode,omitempty"`
+	ReadOnly   bool   `json:"read_only,omitempty"`
+	PerAlloc   bool   `json:"per_alloc,omitempty"`
 }
 
 // Constraint is a job's condition on the node that runs it.
@@ -94,12 +99,28 @@ func demandOf(job *api.Job, group *api.TaskGroup) Demand {
 	d.DistinctInJob = d.addConstraints(job.Constraints)
 	d.DistinctHosts = d.addConstraints(group.Constraints) || d.DistinctInJob
 	d.addPorts(group.Networks)
-	d.addVolumes(group.Volumes)
+	d.addVolumes(deref(job.Namespace), group.Volumes)
 	d.addAmounts(group)
 	for _, task := range group.Tasks {
 		d.addTask(task)
 	}
+	d.addSecretProviders(job)
 	return d
+}
+
+// addSecretProviders adds the constraint that Nomad gives every group of a job
+// for a secret block in any of them, unless the group has its own on that attribute.
+func (d *Demand) addSecretProviders(job *api.Job) {
+	for _, group := range job.TaskGroups {
+		for _, task := range deref(group).Tasks {
+			for _, secret := range deref(task).Secrets {
+				attribute := "${attr.plugins.secrets." + deref(secret).Provider + ".version}"
+				if !slices.ContainsFunc(d.Constraints, func(c Constraint) bool { return c.Attribute == attribute }) {
+					d.Constraints = append(d.Constraints, Constraint{Attribute: attribute, Operator: api.ConstraintAttributeIsSet})
+				}
+			}
+		}
+	}
 }
 
 // addConstraints keeps those that a single node can answer, and reports
@@ -135,10 +156,19 @@ func (d *Demand) addPorts(networks []*api.NetworkResource) {
 	}
 }
 
-func (d *Demand) addVolumes(volumes map[string]*api.VolumeRequest) {
+func (d *Demand) addVolumes(namespace string, volumes map[string]*api.VolumeRequest) {
 	for _, name := range slices.Sorted(maps.Keys(volumes)) {
 		v := volumes[name]
-		if v == nil || v.PerAlloc || cmp.Or(v.Type, "host") != "host" {
+		if v == nil {
+			continue
+		}
+		kind := cmp.Or(v.Type, "host")
+		if v.AccessMode != "" || v.PerAlloc {
+			d.Volumes = append(d.Volumes, Volume{
+				Type: kind, Source: v.Source, Namespace: namespace, AccessMode: v.AccessMode, ReadOnly: v.ReadOnly, PerAlloc: v.PerAlloc,
+			})
+		}
+		if v.PerAlloc || kind != "host" {
 			continue
 		}
 		if d.HostVolumes == nil {
@@ -169,73 +199,4 @@ func (d *Demand) addTask(task *api.Task) {
 		}
 		d.Devices[device.Name] += int(min(givenOr(device.Count, 1), 1<<20))
 	}
-}
-
-// taskShare is the CPU and memory of some tasks that run at the same time.
-type taskShare struct{ cpu, memoryMB int }
-
-func (s *taskShare) add(r *api.Resources, cpu, memoryMB int) {
-	if r == nil {
-		r = &api.Resources{}
-	}
-	if deref(r.Cores) == 0 {
-		s.cpu += cmp.Or(deref(r.CPU), cpu)
-	}
-	s.memoryMB += cmp.Or(deref(r.MemoryMB), memoryMB)
-}
-
-// taskShares counts a group's tasks as Nomad's scheduler does: those that run
-// before, with and after the main tasks take turns in one share, and sidecars
-// that start first come on top.
-type taskShares struct{ sidecars, before, main, after taskShare }
-
-func (s *taskShares) of(life *api.TaskLifecycle) *taskShare {
-	switch {
-	case life == nil:
-	case life.Hook == api.TaskLifecycleHookPrestart && life.Sidecar:
-		return &s.sidecars
-	case life.Hook == api.TaskLifecycleHookPrestart:
-		return &s.before
-	case life.Hook == api.TaskLifecycleHookPoststop:
-		return &s.after
-	}
-	return &s.main
-}
-
-func (s *taskShares) total() (cpu, memoryMB int) {
-	return s.sidecars.cpu + max(s.before.cpu, s.main.cpu, s.after.cpu),
-		s.sidecars.memoryMB + max(s.before.memoryMB, s.main.memoryMB, s.after.memoryMB)
-}
-
-func (d *Demand) addAmounts(group *api.TaskGroup) {
-	var shares taskShares
-	for _, task := range group.Tasks {
-		if task == nil {
-			continue
-		}
-		shares.of(task.Lifecycle).add(task.Resources, assumedCPU, assumedMemoryMB)
-		if task.Resources != nil {
-			d.Cores += deref(task.Resources.Cores)
-		}
-	}
-	for _, service := range group.Services {
-		if resources, ok := connectProxy(service); ok {
-			shares.sidecars.add(resources, assumedProxyCPU, assumedProxyMB)
-		}
-	}
-	d.CPU, d.MemoryMB = shares.total()
-}
-
-// connectProxy reports whether Nomad adds a proxy task for the service, and
-// the resources that the job sets for it, if any.
-func connectProxy(service *api.Service) (*api.Resources, bool) {
-	if service == nil || service.Connect == nil {
-		return nil, false
-	}
-	connect := service.Connect
-	proxied := connect.SidecarService != nil || connect.Gateway != nil
-	if connect.SidecarTask == nil {
-		return nil, proxied
-	}
-	return connect.SidecarTask.Resources, proxied
 }

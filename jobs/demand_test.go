@@ -45,6 +45,31 @@ func TestDemandCountsWhatNomadWould(t *testing.T) {
 			},
 			want: jobs.Demand{Count: 1, CPU: 350, MemoryMB: 228, DiskMB: 300, Drivers: exec},
 		},
+		"a sidecar_task block gets a task's defaults": {
+			group: api.TaskGroup{Services: []*api.Service{
+				{Connect: &api.ConsulConnect{SidecarService: &api.ConsulSidecarService{}, SidecarTask: &api.SidecarTask{}}},
+				{Connect: &api.ConsulConnect{SidecarService: &api.ConsulSidecarService{}, SidecarTask: &api.SidecarTask{Resources: &api.Resources{CPU: new(20)}}}},
+			}},
+			want: jobs.Demand{Count: 1, CPU: 120, MemoryMB: 600, DiskMB: 300},
+		},
+		"a Connect gateway is a main task": {
+			group: api.TaskGroup{
+				Tasks:    []*api.Task{sizedTask(500, 500, &api.TaskLifecycle{Hook: "prestart"})},
+				Services: []*api.Service{{Connect: &api.ConsulConnect{Gateway: &api.ConsulGateway{}}}},
+			},
+			want: jobs.Demand{Count: 1, CPU: 500, MemoryMB: 500, DiskMB: 300, Drivers: exec},
+		},
+		"the secrets folder adds to memory": {
+			group: api.TaskGroup{Tasks: []*api.Task{{Resources: &api.Resources{MemoryMB: new(64), SecretsMB: new(16)}}}},
+			want:  jobs.Demand{Count: 1, CPU: 100, MemoryMB: 80, DiskMB: 300},
+		},
+		"a volume with an access mode is listed with its namespace": {
+			job:   api.Job{Namespace: new("shop")},
+			group: api.TaskGroup{Volumes: map[string]*api.VolumeRequest{"a": {Type: "csi", Source: "db", AccessMode: "single-node-writer"}}},
+			want: jobs.Demand{Count: 1, DiskMB: 300, Volumes: []jobs.Volume{
+				{Type: "csi", Source: "db", Namespace: "shop", AccessMode: "single-node-writer"},
+			}},
+		},
 		"terms come from the job, the group and the task": {
 			job: api.Job{Type: new("batch"), Constraints: []*api.Constraint{
 				{LTarget: "${meta.a}", RTarget: "1"},

@@ -36,6 +36,25 @@ func (c *Client) Diff(ctx context.Context, job *api.Job) (map[string][]string, e
 	return fields, nil
 }
 
+// WouldReplace names the groups of which registering the job would replace an
+// allocation. Nomad checks every allocation against its node at each
+// registration, so that can be a group which has not changed.
+func (c *Client) WouldReplace(ctx context.Context, job *api.Job) ([]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	plan, _, err := c.nomad.Jobs().Plan(job, false, c.write(ctx, c.namespaceOf(job)))
+	if err != nil {
+		return nil, c.refusalOr(ctx, err, "plan job "+deref(job.ID), job)
+	}
+	var groups []string
+	for group, updates := range deref(plan.Annotations).DesiredTGUpdates {
+		if updates.DestructiveUpdate+updates.Canary > 0 {
+			groups = append(groups, group)
+		}
+	}
+	return groups, nil
+}
+
 func changedFields(path string, fields []*api.FieldDiff, objects []*api.ObjectDiff) []string {
 	var changed []string
 	for _, field := range fields {

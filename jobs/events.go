@@ -2,6 +2,7 @@ package jobs
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
@@ -48,6 +49,14 @@ func newCursor(l *listing) *cursor {
 // apply ignores what is older than the view. An event carries its whole
 // object, so applying the newest a second time changes nothing.
 func (at *cursor) apply(v *view, b batch) {
+	if b.Index >= at.last {
+		v.history.hear(b.Index)
+	}
+	at.applyEvents(v, b)
+}
+
+// applyEvents leaves the history alone, which a new subscription joins only with its listing.
+func (at *cursor) applyEvents(v *view, b batch) {
 	if b.Index < at.last {
 		return
 	}
@@ -55,17 +64,26 @@ func (at *cursor) apply(v *view, b batch) {
 	for _, event := range b.Events {
 		switch p := event.Payload; {
 		case p.Allocation != nil && b.Index > at.allocs:
-			v.putAllocation(p.Allocation)
+			v.putUnlessOlder(p.Allocation)
+		case p.Allocation != nil:
+			v.recoverEnded(p.Allocation)
 		case p.Evaluation != nil:
 			at.noteRegistration(v, p.Evaluation)
 			v.putEvaluation(p.Evaluation)
 		case p.Node != nil && b.Index > at.nodes:
-			v.touched[capacityKey] = true
+			v.noteNodes()
 			v.nodes[p.Node.ID] = p.Node
 			if event.Type == "NodeDeregistration" {
 				delete(v.nodes, p.Node.ID)
 			}
 		}
+	}
+}
+
+// putUnlessOlder is for an event, which can be older than a later page of the listing.
+func (v *view) putUnlessOlder(alloc *Allocation) {
+	if known := deref(v.jobs[alloc.JobID]).allocs[alloc.ID]; known == nil || known.ModifyIndex <= alloc.ModifyIndex {
+		v.putAllocation(alloc)
 	}
 }
 
@@ -102,30 +120,37 @@ func (c *Client) findExits(ctx context.Context, at *cursor) error {
 			return err
 		}
 		at.stopped[job] = time.Now()
-		c.view.change(func() {
-			for _, alloc := range allocs {
-				if _, held := c.view.holdings[alloc.ID]; held && alloc.Exited() {
-					c.view.putAllocation(alloc)
-				}
-			}
-		})
+		c.view.change(func() { c.view.putExits(job, allocs) })
 	}
 	return nil
 }
 
+// putExits takes in what Nomad lists of a stopped job. Newer versions delete the
+// allocations of one that is purged.
+func (v *view) putExits(job jobKey, listed []*Allocation) {
+	for id := range v.heldBy[job.id] {
+		if v.holdings[id].Namespace != job.namespace {
+			continue
+		}
+		if i := slices.IndexFunc(listed, func(a *Allocation) bool { return a.ID == id }); i >= 0 {
+			if listed[i].Exited() {
+				v.putAllocation(listed[i])
+			}
+			continue
+		}
+		v.dropHolding(id)
+		if known := v.touch(job.id); known != nil && known.allocs[id] != nil {
+			known.keepEnded(known.allocs[id])
+		}
+	}
+}
+
 // overdue forgets the stopped jobs that hold nothing, and picks from the rest.
 func (at *cursor) overdue(v *view) []jobKey {
-	if len(at.stopped) == 0 {
-		return nil
-	}
-	holding := map[string]bool{}
-	for _, h := range v.holdings { // Only this goroutine writes them.
-		holding[h.JobID] = true
-	}
 	var due []jobKey
 	for job, asked := range at.stopped {
 		switch {
-		case !holding[job.id]:
+		case len(v.heldBy[job.id]) == 0: // Only this goroutine writes them.
 			delete(at.stopped, job)
 		case len(due) < exitReads && time.Since(asked) >= exitInterval:
 			due = append(due, job)

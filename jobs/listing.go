@@ -11,8 +11,9 @@ import (
 )
 
 const (
-	listTimeout = time.Minute
-	nodeReaders = 4
+	listTimeout        = time.Minute
+	nodeReaders        = 4
+	allocationsPerPage = 1000
 )
 
 // Listed is a job that some installation of Usher registered.
@@ -50,12 +51,16 @@ func (c *Client) list(ctx context.Context) ([]Listed, uint64, error) {
 // listing is everything that the view holds, read afresh. Each part has the
 // index up to which it makes events redundant.
 type listing struct {
-	nodes       map[string]*api.Node
-	allocs      []*Allocation
+	nodes  map[string]*api.Node
+	allocs []*Allocation
+	// others is all that is kept of the allocations that run, and are not Usher's.
+	others      []Holding
 	evaluations []*api.Evaluation
 	jobs        []Listed
 
 	nodesIndex, allocsIndex, jobsIndex uint64
+	// namespace is the only one that events come from, if the token allows no more.
+	namespace string
 }
 
 func (c *Client) listAll(ctx context.Context) (*listing, error) {
@@ -80,16 +85,48 @@ func (c *Client) listAll(ctx context.Context) (*listing, error) {
 	return l, reads.Wait()
 }
 
+// listAllocations reads one page and, if there are more, goes through the IDs by their first byte. Without a
+// prefix, Nomad before 1.10.1 compares the indexes in its page tokens as text, and so repeats pages
+// for ever or leaves some out. Events make up for whatever happens after the first call.
 func (c *Client) listAllocations(ctx context.Context, l *listing) error {
-	q := c.query(ctx, api.AllNamespacesNamespace)
-	q.Params = map[string]string{"resources": "true"}
-	q.Filter = `DesiredStatus != "stop" or ClientStatus != "complete"`
-	meta, err := c.nomad.Raw().Query("/v1/allocations", &l.allocs, q)
+	page, meta, err := c.readAllocations(ctx, "", "")
 	if err != nil {
-		return fmt.Errorf("list allocations: %w", err)
+		return err
 	}
-	l.allocsIndex = meta.LastIndex
+	if l.allocsIndex = meta.LastIndex; meta.NextToken == "" {
+		l.addAllocations(page)
+		return nil
+	}
+	for first, token := 0, ""; first <= 0xff; {
+		if page, meta, err = c.readAllocations(ctx, fmt.Sprintf("%02x", first), token); err != nil {
+			return err
+		}
+		l.addAllocations(page)
+		if token = meta.NextToken; token == "" {
+			first++
+		}
+	}
 	return nil
+}
+
+func (c *Client) readAllocations(ctx context.Context, prefix, token string) (page []*Allocation, meta *api.QueryMeta, err error) {
+	q := c.query(ctx, api.AllNamespacesNamespace)
+	q.Params, q.PerPage, q.Prefix, q.NextToken = map[string]string{"resources": "true"}, allocationsPerPage, prefix, token
+	q.Filter = `DesiredStatus != "stop" or ClientStatus != "complete"`
+	if meta, err = c.nomad.Raw().Query("/v1/allocations", &page, q); err != nil {
+		return nil, nil, fmt.Errorf("list allocations: %w", err)
+	}
+	return page, meta, nil
+}
+
+func (l *listing) addAllocations(page []*Allocation) {
+	for _, alloc := range page {
+		if _, ours := EnvironmentOf(alloc.JobID); ours || !alloc.Wanted() {
+			l.allocs = append(l.allocs, alloc)
+		} else if !alloc.Exited() {
+			l.others = append(l.others, holdingOf(alloc))
+		}
+	}
 }
 
 // listNodes reads in full the nodes that changed, as the list lacks their meta.
@@ -132,32 +169,37 @@ func (v *view) replace(l *listing) {
 	}
 	v.stale = nil
 	if !maps.Equal(v.nodes, l.nodes) {
-		v.touched[capacityKey] = true
+		v.noteNodes()
 	}
 	v.nodes = l.nodes
-	v.replaceAllocations(l.allocs)
+	v.history.resume(l)
+	v.forgetEnded()
+	v.replaceAllocations(l.allocs, l.others)
 	for _, eval := range l.evaluations {
 		v.putEvaluation(eval)
 	}
 	v.replaceJobs(l.jobs)
 }
 
-func (v *view) replaceAllocations(allocs []*Allocation) {
-	listed := make(map[string]bool, len(allocs))
+func (v *view) replaceAllocations(allocs []*Allocation, others []Holding) {
+	listed := make(map[string]bool, len(allocs)+len(others))
+	for _, h := range others {
+		listed[h.AllocID] = true
+		v.setHolding(h)
+	}
 	for _, alloc := range allocs {
 		listed[alloc.ID] = true
 		v.putAllocation(alloc)
 	}
 	for id := range v.holdings {
 		if !listed[id] {
-			delete(v.holdings, id)
-			v.touched[capacityKey] = true
+			v.dropHolding(id)
 		}
 	}
 	for jobID, job := range v.jobs {
-		for id := range job.allocs {
+		for id, alloc := range job.allocs {
 			if !listed[id] {
-				delete(v.touch(jobID).allocs, id)
+				v.touch(jobID).keepEnded(alloc)
 			}
 		}
 	}
@@ -177,7 +219,7 @@ func (v *view) replaceJobs(jobs []Listed) {
 		if job.live && !live[id] {
 			v.touch(id).live = false
 		}
-		if _, listed := live[id]; !listed && len(job.allocs) == 0 {
+		if _, listed := live[id]; !listed && len(job.allocs)+len(job.ended) == 0 {
 			delete(v.jobs, id)
 		}
 	}

@@ -67,9 +67,14 @@ func (c *Client) deregister(ctx context.Context, namespace, id string, purge boo
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	_, _, err := c.nomad.Jobs().Deregister(id, purge, c.write(ctx, namespace))
-	// Purging a job twice is a 500 in some versions.
-	if _, text := answer(err); err != nil && !notFound(err) && !strings.Contains(text, "job not found") {
+	if err != nil && !noSuchJob(err) {
 		return fmt.Errorf("stop job %s: %w", id, err)
 	}
 	return nil
+}
+
+// noSuchJob goes by the text too, since some versions answer with a 500.
+func noSuchJob(err error) bool {
+	_, text := answer(err)
+	return notFound(err) || strings.Contains(text, "job not found")
 }

@@ -31,8 +31,18 @@ func (c *Client) Reschedule(ctx context.Context, namespace, id string) (bool, er
 	if deployment != nil && deployment.Status != api.DeploymentStatusSuccessful && deployment.Status != api.DeploymentStatusCancelled {
 		return false, nil
 	}
-	if _, _, err := c.nomad.Jobs().EvaluateWithOpts(id, api.EvalOptions{ForceReschedule: true}, c.write(ctx, namespace)); err != nil {
-		return false, fmt.Errorf("reschedule job %s: %w", id, err)
+	err = c.Evaluate(ctx, namespace, id)
+	return err == nil, err
+}
+
+// Evaluate has Nomad place what a job lacks, and replace without the usual delay
+// the failed allocations that no deployment holds back. The job need not exist.
+func (c *Client) Evaluate(ctx context.Context, namespace, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, _, err := c.nomad.Jobs().EvaluateWithOpts(id, api.EvalOptions{ForceReschedule: true}, c.write(ctx, namespace))
+	if err != nil && !noSuchJob(err) {
+		return fmt.Errorf("reschedule job %s: %w", id, err)
 	}
-	return true, nil
+	return nil
 }

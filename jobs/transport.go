@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (
@@ -59,6 +61,7 @@ func boundConnections(config *api.Config) error {
 type patient struct{ next http.RoundTripper }
 
 func (p patient) RoundTrip(req *http.Request) (*http.Response, error) {
+	req = withoutGzip(req)
 	for try := 1; ; try++ {
 		resp, err := p.next.RoundTrip(req)
 		repeatable := req.Body == nil || req.GetBody != nil
@@ -69,7 +72,7 @@ func (p patient) RoundTrip(req *http.Request) (*http.Response, error) {
 		_ = resp.Body.Close()
 
 		pause := throttledPause << (try - 1)
-		if !sleep(req.Context(), pause/2+rand.N(pause)) {
+		if !wait.For(req.Context(), pause/2+rand.N(pause)) {
 			return nil, req.Context().Err()
 		}
 		req = req.Clone(req.Context())
@@ -81,16 +84,17 @@ func (p patient) RoundTrip(req *http.Request) (*http.Response, error) {
 	}
 }
 
-func (p patient) CloseIdleConnections() {
-	(&http.Client{Transport: p.next}).CloseIdleConnections()
+// withoutGzip leaves compression to the two listings that grow with the cluster. Nomad sets up
+// a compressor for each reply, which costs it more than most calls do.
+func withoutGzip(req *http.Request) *http.Request {
+	if strings.HasSuffix(req.URL.Path, "/v1/allocations") || strings.HasSuffix(req.URL.Path, "/v1/nodes") {
+		return req
+	}
+	req = req.Clone(req.Context())
+	req.Header.Set("Accept-Encoding", "identity")
+	return req
 }
 
-// sleep reports whether d passed before ctx ended.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
-	}
+func (p patient) CloseIdleConnections() {
+	(&http.Client{Transport: p.next}).CloseIdleConnections()
 }

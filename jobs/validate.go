@@ -58,7 +58,7 @@ func Supported(job *api.Job) error {
 	case kind == api.JobTypeSystem || kind == api.JobTypeSysbatch:
 		return failure.New(failure.InvalidJob, `a %s job runs on every node, not once for a request; use type = "service" or "batch"`, kind)
 	case job.Periodic != nil:
-		return failure.New(failure.InvalidJob, "a periodic job starts on its own schedule; remove the periodic block and submit a request for each run")
+		return failure.New(failure.InvalidJob, "a periodic job starts on its own schedule; remove the periodic block, and use usher schedule")
 	case job.ParameterizedJob != nil:
 		return failure.New(failure.InvalidJob, "a parameterized job waits to be dispatched; remove the parameterized block and use variables")
 	case job.Multiregion != nil:

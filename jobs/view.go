@@ -7,29 +7,41 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 var errNotSynced = errors.New("still connecting to Nomad")
 
+// capacityKey is the topic of those who watch capacity. No environment is empty.
+const capacityKey = ""
+
 // view is what this replica knows of Nomad. Only Run's goroutine writes it.
 type view struct {
-	watchers watchers
+	watchers wait.Registry // by environment, or capacityKey
 
 	mu       sync.RWMutex
 	stale    error // why the rest cannot be trusted, if it cannot
 	nodes    map[string]*api.Node
-	holdings map[string]Holding  // by allocation, of every job
-	jobs     map[string]*jobView // by ID, of Usher's jobs only
-	touched  map[string]bool     // the watchers that the present change concerns
+	holdings map[string]Holding         // by allocation, of every job
+	heldBy   map[string]map[string]bool // the IDs of each job's holdings
+	jobs     map[string]*jobView        // by ID, of Usher's jobs only
+	touched  map[string]bool            // the watchers that the present change concerns
+	history  history
+	// sorted is the nodes by ID, or nil until that is asked for.
+	sorted  atomic.Pointer[[]*api.Node]
+	journal journal
 }
 
 type jobView struct {
 	live       bool // false also when it is merely not known to be
 	allocs     map[string]*Allocation
-	evaluation *api.Evaluation // the scheduler's last word
+	ended      map[string]endedAllocation // those that Nomad no longer lists, or lists as stopped
+	evaluation *api.Evaluation            // the scheduler's last word
 }
 
 func newView() *view {
@@ -37,6 +49,7 @@ func newView() *view {
 		stale:    errNotSynced,
 		nodes:    map[string]*api.Node{},
 		holdings: map[string]Holding{},
+		heldBy:   map[string]map[string]bool{},
 		jobs:     map[string]*jobView{},
 	}
 }
@@ -50,7 +63,11 @@ func (v *view) change(edit func()) {
 	edit()
 	everyone := wasStale != (v.stale != nil)
 	v.mu.Unlock()
-	v.watchers.wake(touched, everyone)
+	if everyone {
+		v.watchers.WakeAll()
+	} else {
+		v.watchers.Wake(slices.Collect(maps.Keys(touched))...)
+	}
 }
 
 // touch returns a job's entry for changing, or nil if the job is not Usher's.
@@ -85,24 +102,46 @@ func (v *view) putAllocation(alloc *Allocation) {
 		alloc.RunningSince = time.Now()
 	}
 	job.allocs[alloc.ID] = alloc
+	delete(job.ended, alloc.ID)
 	if alloc.DesiredStatus == api.AllocDesiredStatusStop && alloc.ClientStatus == api.AllocClientStatusComplete {
-		delete(job.allocs, alloc.ID) // It ended as it was told to, and says nothing more.
+		job.keepEnded(alloc) // It ended as it was told to, and listings leave it out.
 	}
 }
 
 func (v *view) putHolding(alloc *Allocation) {
-	before, held := v.holdings[alloc.ID]
-	if alloc.Exited() {
-		if held {
-			delete(v.holdings, alloc.ID)
-			v.touched[capacityKey] = true
-		}
+	if !alloc.Exited() {
+		v.setHolding(holdingOf(alloc))
+	} else if _, held := v.holdings[alloc.ID]; held {
+		v.dropHolding(alloc.ID)
+	}
+}
+
+func (v *view) setHolding(h Holding) {
+	if reflect.DeepEqual(v.holdings[h.AllocID], h) {
 		return
 	}
-	if now := holdingOf(alloc); !reflect.DeepEqual(before, now) {
-		v.holdings[alloc.ID] = now
-		v.touched[capacityKey] = true
+	v.holdings[h.AllocID], v.touched[capacityKey] = h, true
+	v.journal.note(h.AllocID)
+	if v.heldBy[h.JobID] == nil {
+		v.heldBy[h.JobID] = map[string]bool{}
 	}
+	v.heldBy[h.JobID][h.AllocID] = true
+}
+
+func (v *view) dropHolding(id string) {
+	job := v.holdings[id].JobID
+	if delete(v.heldBy[job], id); len(v.heldBy[job]) == 0 {
+		delete(v.heldBy, job)
+	}
+	delete(v.holdings, id)
+	v.touched[capacityKey] = true
+	v.journal.note(id)
+}
+
+// noteNodes says that the nodes have changed.
+func (v *view) noteNodes() {
+	v.touched[capacityKey] = true
+	v.sorted.Store(nil)
 }
 
 func (v *view) putEvaluation(eval *api.Evaluation) {
@@ -123,6 +162,9 @@ type Snapshot struct {
 	Live bool
 	// Allocations, oldest first, leaves out those that stopped cleanly when told to.
 	Allocations []*Allocation
+	// Ended holds, for ten minutes, those that stopped cleanly and those that Nomad
+	// has collected. Each is as it was last heard of, which may be before its end.
+	Ended []*Allocation
 	// Evaluation is the last that the scheduler finished, if one is known.
 	Evaluation *api.Evaluation
 }
@@ -149,6 +191,7 @@ func (c *Client) Known(id string) (Snapshot, error) {
 	return Snapshot{
 		Live:        job.live,
 		Allocations: slices.SortedFunc(maps.Values(job.allocs), oldestFirst),
+		Ended:       job.listEnded(),
 		Evaluation:  job.evaluation,
 	}, v.stale
 }
@@ -156,5 +199,5 @@ func (c *Client) Known(id string) (Snapshot, error) {
 // Watch calls wake, which must not block, whenever something may have changed
 // in the environment's jobs, and when Nomad goes away or comes back.
 func (c *Client) Watch(environment string, wake func()) (cancel func()) {
-	return c.view.watchers.add(environment, wake)
+	return c.view.watchers.Watch(environment, wake)
 }

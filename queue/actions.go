@@ -6,11 +6,34 @@ import (
 	"time"
 )
 
+type releaseArgs struct {
+	ID      string `json:"id"`
+	Reason  string `json:"reason"`
+	Force   bool   `json:"force"`
+	IfState string `json:"if_state,omitempty"`
+}
+
+type retryArgs struct {
+	ID      string `json:"id"`
+	Limited bool   `json:"limited"`
+}
+
+type reorderArgs struct {
+	ID       string `json:"id"`
+	Priority int    `json:"priority,omitempty"`
+}
+
+type prolongArgs struct {
+	ID  string `json:"id"`
+	TTL int64  `json:"ttl,omitempty"`
+	Max int64  `json:"max,omitempty"`
+}
+
 var (
-	releaseScript = newScript("release")
-	retryScript   = newScript("retry")
-	reorderScript = newScript("reorder")
-	prolongScript = newScript("prolong")
+	releaseScript = newScript[releaseArgs, Request]("release")
+	retryScript   = newScript[retryArgs, Request]("retry")
+	reorderScript = newScript[reorderArgs, Request]("reorder")
+	prolongScript = newScript[prolongArgs, Request]("prolong")
 )
 
 // ReleaseOptions says how a request is released.
@@ -24,18 +47,20 @@ type ReleaseOptions struct {
 
 // Release cancels or releases a request in any state. It is safe to repeat.
 func (q *Queue) Release(ctx context.Context, id string, options ReleaseOptions) (Request, error) {
-	arg := args{"id": id, "reason": cmp.Or(options.Reason, "released on request"), "force": options.Force}
-	return requestReply(q.run(ctx, releaseScript, with(arg, "if_state", options.IfState)))
+	return releaseScript.run(ctx, q, releaseArgs{
+		ID: id, Reason: cmp.Or(options.Reason, "released on request"), Force: options.Force, IfState: options.IfState,
+	})
 }
 
-// Retry puts a failed request at the back of the list, with a new budget.
+// Retry puts a failed request at the back of the list, with a new budget. For an
+// array, ended or not, it does that with the members that have failed.
 func (q *Queue) Retry(ctx context.Context, id string) (Request, error) {
-	return requestReply(q.run(ctx, retryScript, args{"id": id}))
+	return retryScript.run(ctx, q, retryArgs{ID: id})
 }
 
 // MoveToFront puts a waiting request before all others, whatever their priority.
 func (q *Queue) MoveToFront(ctx context.Context, id string) (Request, error) {
-	return requestReply(q.run(ctx, reorderScript, args{"id": id}))
+	return reorderScript.run(ctx, q, reorderArgs{ID: id})
 }
 
 // SetPriority gives a waiting request its owner's next turn at another priority.
@@ -43,20 +68,19 @@ func (q *Queue) SetPriority(ctx context.Context, id string, priority int) (Reque
 	if err := checkPriority(priority); err != nil {
 		return Request{}, err
 	}
-	return requestReply(q.run(ctx, reorderScript, args{"id": id, "priority": priority}))
+	return reorderScript.run(ctx, q, reorderArgs{ID: id, Priority: priority})
 }
 
 // Activity says that a request is still in use, which restarts its idle timer.
 func (q *Queue) Activity(ctx context.Context, id string) (Request, error) {
-	return requestReply(q.run(ctx, prolongScript, args{"id": id}))
+	return prolongScript.run(ctx, q, prolongArgs{ID: id})
 }
 
 // Extend makes a request end ttl from now, or from its claim if that is still
 // to come. It refuses a life longer than longest, unless that is zero.
 func (q *Queue) Extend(ctx context.Context, id string, ttl, longest time.Duration) (Request, error) {
 	if ttl < time.Millisecond {
-		return Request{}, refusal(ErrInvalid, "a ttl must be above zero, not %s", ttl)
+		return Request{}, refuse(ErrInvalid, "a ttl must be above zero, not %s", ttl)
 	}
-	arg := with(args{"id": id, "ttl": ttl.Milliseconds()}, "max", longest.Milliseconds())
-	return requestReply(q.run(ctx, prolongScript, arg))
+	return prolongScript.run(ctx, q, prolongArgs{ID: id, TTL: ttl.Milliseconds(), Max: longest.Milliseconds()})
 }

@@ -4,6 +4,8 @@ import (
 	"context"
 	"encoding/json"
 	"time"
+
+	"github.com/usherq/usher/failure"
 )
 
 // The states of a change.
@@ -30,6 +32,8 @@ type ChangeReport struct {
 	ID     string `json:"id"`
 	State  string `json:"state"`
 	Detail string `json:"detail,omitempty"`
+	// Failure is what made the change roll back, with the failed run's last lines.
+	Failure *failure.Failure `json:"failure,omitempty"`
 }
 
 // Over reports whether nothing more will be heard of the change.
@@ -47,9 +51,22 @@ type ChangeOptions struct {
 
 const keepPlan = 24 * time.Hour
 
+type changeArgs struct {
+	ID        string `json:"id"`
+	Change    string `json:"change"`
+	IfChanges *int   `json:"if_changes,omitempty"`
+}
+
+type planArgs struct {
+	ID      string  `json:"id"`
+	JSON    *string `json:"json,omitempty"`
+	TTL     int64   `json:"ttl,omitempty"`
+	Request string  `json:"request,omitempty"`
+}
+
 var (
-	changeScript = newScript("change")
-	planScript   = newScript("plan")
+	changeScript = newScript[changeArgs, Request]("change")
+	planScript   = newScript[planArgs, string]("plan")
 )
 
 // Change edits a waiting request in place, or queues a change for a live one in
@@ -57,19 +74,21 @@ var (
 // ErrEnded.
 func (q *Queue) Change(ctx context.Context, id string, options ChangeOptions) (Request, string, error) {
 	change := Change{ID: newID(), Spec: options.Spec, Replace: options.Replace}
-	arg := with(args{"id": id, "change": encode(change)}, "if_changes", options.IfChanges)
-	request, err := requestReply(q.run(ctx, changeScript, arg))
+	request, err := changeScript.run(ctx, q, changeArgs{ID: id, Change: encodeJSON(change), IfChanges: options.IfChanges})
 	return request, change.ID, err
 }
 
-// SavePlan keeps the plan of a change for a day, and returns its ID.
+// SavePlan keeps the plan of a change for a day, and returns its ID. If the plan is an
+// object whose "request" is an ID, it counts towards what that request's owner stores.
 func (q *Queue) SavePlan(ctx context.Context, plan json.RawMessage) (string, error) {
-	id := newID()
-	return id, q.run(ctx, planScript, args{"id": id, "json": string(plan), "ttl": keepPlan.Milliseconds()}).Err()
+	var of struct{ Request string }
+	_ = json.Unmarshal(plan, &of) // Any other plan counts for nobody.
+	args := planArgs{ID: newID(), JSON: new(string(plan)), TTL: keepPlan.Milliseconds(), Request: of.Request}
+	return args.ID, planScript.do(ctx, q, args)
 }
 
 // Plan returns what SavePlan was given.
 func (q *Queue) Plan(ctx context.Context, id string) (json.RawMessage, error) {
-	plan, err := q.run(ctx, planScript, args{"id": id}).Text()
+	plan, err := planScript.run(ctx, q, planArgs{ID: id})
 	return json.RawMessage(plan), err
 }

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"strings"
 	"time"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 // Environment is what admission needs to know of an environment.
@@ -18,7 +20,8 @@ type Environment struct {
 	Warm           bool
 	// State is the request's; for a member, Starting or Stopping.
 	State, Reason string
-	// Building is as in Snapshot.
+	// Building says that it may need more room than it holds: it is being
+	// started, changed or repaired.
 	Building bool
 	// Needs is what Admit was given, or what a change has made of it. The
 	// Finished stages need no room any more.
@@ -30,11 +33,31 @@ type Environment struct {
 	PendingSince time.Time
 
 	AdmittedAt, ClaimedAt, ExpiresAt, StoppedAt time.Time
-	// TTL is the request's own, and Idle and Max are its template's.
-	TTL, Idle, Max time.Duration
+	// TTL and TimeLimit are the request's own, and Idle and Max are its template's.
+	TTL, TimeLimit, Idle, Max time.Duration
+	// Running is as in Status, and RanAt is when that was first so.
+	Running bool
+	RanAt   time.Time
+
+	share backstage.Share
 }
 
-var environmentsScript = newScript("environments")
+type environmentsArgs struct {
+	Cursor string   `json:"cursor,omitempty"`
+	IDs    []string `json:"ids,omitempty"`
+	Brief  bool     `json:"brief,omitempty"`
+}
+
+type environmentsReply struct {
+	Cursor       string        `reply:"cursor"`
+	Environments []Environment `reply:"environments"`
+}
+
+var environmentsScript = newScript[environmentsArgs, environmentsReply]("environments")
+
+func (e *Environment) decodeReply(part any) error {
+	return decodeRecord(part, func(r *record) { *e = readEnvironment(r) })
+}
 
 func readEnvironment(r *record) Environment {
 	e := Environment{
@@ -44,7 +67,8 @@ func readEnvironment(r *record) Environment {
 		Needs: r.raw("needs"), Finished: strings.Fields(r.text("finished")),
 		Pending: r.text("pending"), PendingSince: r.time("pending_since"),
 		AdmittedAt: r.time("admitted"), ClaimedAt: r.time("claimed"), ExpiresAt: r.time("expires"), StoppedAt: r.time("stopped"),
-		TTL: r.duration("ttl"), Idle: r.duration("idle"), Max: r.duration("max"),
+		TTL: r.duration("ttl"), Idle: r.duration("idle"), Max: r.duration("max"), TimeLimit: r.duration("time_limit"),
+		Running: r.int("running") == 1, RanAt: r.time("ran"), share: readShare(r),
 	}
 	if r.has("stop") {
 		e.State = Stopping
@@ -57,16 +81,16 @@ func (q *Queue) Environments(ctx context.Context) ([]Environment, error) {
 	var all []Environment
 	seen := map[string]bool{}
 	for cursor := "0"; ; {
-		reply, err := q.run(ctx, environmentsScript, args{"cursor": cursor}).Slice()
+		reply, err := environmentsScript.run(ctx, q, environmentsArgs{Cursor: cursor})
 		if err != nil {
 			return nil, err
 		}
-		for _, part := range asList(reply[1]) {
-			if e := readEnvironment(asRecord(part)); !seen[e.ID] {
+		for _, e := range reply.Environments {
+			if !seen[e.ID] {
 				seen[e.ID], all = true, append(all, e)
 			}
 		}
-		if cursor = asText(reply[0]); cursor == "0" {
+		if cursor = reply.Cursor; cursor == "0" {
 			return all, nil
 		}
 	}
@@ -77,13 +101,6 @@ func (q *Queue) EnvironmentsByID(ctx context.Context, ids []string) ([]Environme
 	if len(ids) == 0 {
 		return nil, nil
 	}
-	reply, err := q.run(ctx, environmentsScript, args{"ids": ids}).Slice()
-	if err != nil {
-		return nil, err
-	}
-	var found []Environment
-	for _, part := range asList(reply[1]) {
-		found = append(found, readEnvironment(asRecord(part)))
-	}
-	return found, nil
+	reply, err := environmentsScript.run(ctx, q, environmentsArgs{IDs: ids})
+	return reply.Environments, err
 }

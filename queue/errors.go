@@ -42,12 +42,12 @@ type refusalError struct {
 func (e *refusalError) Error() string { return e.message }
 func (e *refusalError) Unwrap() error { return e.kind }
 
-func refusal(kind error, format string, args ...any) error {
+func refuse(kind error, format string, args ...any) error {
 	return &refusalError{kind, fmt.Sprintf(format, args...)}
 }
 
-// classify tells a script's refusal from a fault in Redis or on the way to it.
-func classify(err error) error {
+// classifyError tells a script's refusal from a fault in Redis or on the way to it.
+func classifyError(err error) error {
 	if err == nil {
 		return nil
 	}

@@ -17,7 +17,7 @@ const (
 	EventStage     = "stage"     // Stage is now in StageState
 	EventMoved     = "moved"     // an operator changed its place in the list
 	EventExtended  = "extended"  // it has a new ttl
-	EventWarning   = "warning"   // it ends in RemainingMS; Reason is "idle" or "expiry"
+	EventWarning   = "warning"   // it ends in RemainingMS; Reason is "idle", "expiry" or "preempted"
 	EventDegraded  = "degraded"  // Stage is being repaired
 	EventRecovered = "recovered" // every stage is healthy again
 	EventOutputs   = "outputs"   // a claimed request's outputs changed
@@ -37,6 +37,7 @@ type Event struct {
 	Request  string            `json:"request"`
 	Owner    string            `json:"owner"`
 	Template string            `json:"template"`
+	Revision int               `json:"revision,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	// State and Epoch are the request's, after the event.
 	State string `json:"state"`
@@ -66,11 +67,12 @@ type EventData struct {
 	Metadata json.RawMessage `json:"metadata,omitempty"`
 }
 
-func readEvent(id string, r *record) (Event, error) {
+func readEvent(id string, fields map[string]any) (Event, error) {
+	r := &record{fields: fields}
 	at, _ := parseEventID(id)
 	event := Event{
 		ID: id, Time: fromMillis(at.ms), Type: r.text("type"), Request: r.text("request"), Owner: r.text("owner"),
-		Template: r.text("template"), State: r.text("state"), Epoch: r.int("epoch"),
+		Template: r.text("template"), Revision: r.int("revision"), State: r.text("state"), Epoch: r.int("epoch"),
 	}
 	r.decode("labels", &event.Labels)
 	r.decode("data", &event.EventData)
@@ -78,11 +80,14 @@ func readEvent(id string, r *record) (Event, error) {
 }
 
 func (f Filter) matches(event *Event) bool {
-	if (f.Owner != "" && f.Owner != event.Owner) || (f.Template != "" && f.Template != event.Template) {
-		return false
-	}
+	template, revision, _ := strings.Cut(f.Template, ":")
+	return (f.Owner == "" || f.Owner == event.Owner) && (template == "" || template == event.Template) &&
+		(revision == "" || revision == strconv.Itoa(event.Revision)) && f.matchesLabels(event.Labels)
+}
+
+func (f Filter) matchesLabels(labels map[string]string) bool {
 	for name, value := range f.Labels {
-		if got, ok := event.Labels[name]; !ok || got != value {
+		if got, ok := labels[name]; !ok || got != value {
 			return false
 		}
 	}
@@ -101,7 +106,7 @@ func parseEventID(text string) (eventID, error) {
 	ms, errMS := strconv.ParseUint(first, 10, 53)
 	n, errN := strconv.ParseUint(second, 10, 53)
 	if errMS != nil || errN != nil {
-		return eventID{}, refusal(ErrInvalid, "%q is not the ID of an event", text)
+		return eventID{}, refuse(ErrInvalid, "%q is not the ID of an event", text)
 	}
 	return eventID{int64(ms), int64(n)}, nil
 }

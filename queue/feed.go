@@ -8,15 +8,18 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (
 	recentEvents = 4096
-	tailBatch    = 512
+	recentBytes  = 8 << 20
+	streamBatch  = 128
 	// eventBatch is the most that one follower holds, however long it takes over them.
 	eventBatch = 64
-	// tailBlock is short so that Run ends promptly: a blocked read cannot be cancelled.
-	tailBlock = 250 * time.Millisecond
+	// streamBlock is short so that Run ends promptly: a blocked read cannot be cancelled.
+	streamBlock = 250 * time.Millisecond
 	// allEvents is the topic of followers of every request. It is no request's ID.
 	allEvents = "*"
 )
@@ -25,82 +28,85 @@ const (
 // events and wakes followers, who each read at their own pace, so a slow one
 // holds nobody up and costs no memory.
 type feed struct {
-	followers *signals // by request ID
+	followers wait.Registry // by request ID
+	// turns are for followers that are behind. Owners are spread over them.
+	turns [256]chan struct{}
 
 	mu     sync.RWMutex
-	live   bool
+	live   bool    // the stream is being read
 	from   eventID // recent holds every event after this one
-	recent []entry
+	recent []feedEntry
+	bytes  int // of recent
 }
 
-type entry struct {
+type feedEntry struct {
 	id    eventID
+	owner string
+	bytes int
 	event func() (Event, error) // decoded only if someone follows
 }
 
-func newFeed() *feed { return &feed{followers: newSignals()} }
-
-func newEntry(message redis.XMessage) entry {
+func newFeedEntry(message redis.XMessage) feedEntry {
 	id, _ := parseEventID(message.ID)
-	return entry{id, sync.OnceValues(func() (Event, error) {
-		r := &record{fields: make(map[string]string, len(message.Values))}
-		for name, value := range message.Values {
-			r.fields[name] = asText(value)
-		}
-		return readEvent(message.ID, r)
-	})}
+	stored := record{fields: message.Values}
+	bytes := len(stored.text("labels")) + len(stored.text("data"))
+	return feedEntry{id, stored.text("owner"), bytes, sync.OnceValues(func() (Event, error) { return readEvent(message.ID, message.Values) })}
 }
 
 func (f *feed) restart(from eventID, live bool) {
 	f.mu.Lock()
-	f.live, f.from, f.recent = live, from, nil
+	f.live, f.from, f.recent, f.bytes = live, from, nil, 0
 	f.mu.Unlock()
-	f.followers.sendAll()
+	f.followers.WakeAll()
 }
 
 func (f *feed) add(messages []redis.XMessage) {
 	f.mu.Lock()
 	for _, message := range messages {
-		f.recent = append(f.recent, newEntry(message))
+		entry := newFeedEntry(message)
+		f.recent, f.bytes = append(f.recent, entry), f.bytes+entry.bytes
 	}
-	if extra := len(f.recent) - recentEvents; extra > 0 {
-		f.from, f.recent = f.recent[extra-1].id, f.recent[extra:]
+	for len(f.recent) > recentEvents || f.bytes > recentBytes {
+		f.from, f.bytes = f.recent[0].id, f.bytes-f.recent[0].bytes
+		f.recent[0], f.recent = feedEntry{}, f.recent[1:]
 	}
 	f.mu.Unlock()
 	for _, message := range messages {
-		f.followers.send(asText(message.Values["request"]))
+		if request, ok := message.Values["request"].(string); ok {
+			f.followers.Wake(request)
+		}
 	}
-	f.followers.send(allEvents)
+	f.followers.Wake(allEvents)
 }
 
-// since returns the events after one, or false if it does not hold them all.
-func (f *feed) since(after eventID) ([]entry, bool) {
+// listAfter returns the events after one, or false if it does not hold them all.
+func (f *feed) listAfter(after eventID) ([]feedEntry, bool) {
 	f.mu.RLock()
 	defer f.mu.RUnlock()
 	if !f.live || after.compare(f.from) < 0 {
 		return nil, false
 	}
-	i, found := slices.BinarySearchFunc(f.recent, after, func(e entry, id eventID) int { return e.id.compare(id) })
+	i, found := slices.BinarySearchFunc(f.recent, after, func(e feedEntry, id eventID) int { return e.id.compare(id) })
 	if found {
 		i++
 	}
 	return slices.Clone(f.recent[i:min(i+eventBatch, len(f.recent))]), true
 }
 
-// tail keeps the feed filled until ctx ends.
-func (q *Queue) tail(ctx context.Context) {
+// fillFeed keeps the feed filled until ctx ends.
+func (q *Queue) fillFeed(ctx context.Context) {
 	for {
-		err := q.tailOnce(ctx)
+		err := q.readStream(ctx)
 		q.feed.restart(eventID{}, false)
-		if !pause(ctx, tailBlock, nil) {
+		if !wait.For(ctx, streamBlock) {
 			return
 		}
 		q.log.Debug("reading the event stream again", "error", err)
 	}
 }
 
-// tailOnce reads from the end of the stream until a read fails.
-func (q *Queue) tailOnce(ctx context.Context) error {
+// readStream reads from the end of the stream until a read fails.
+func (q *Queue) readStream(ctx context.Context) error {
 	last, err := q.LastEvent(ctx)
 	if err != nil {
 		return err
@@ -109,13 +115,13 @@ func (q *Queue) tailOnce(ctx context.Context) error {
 	q.feed.restart(from, true)
 	for ctx.Err() == nil {
 		streams, err := q.redis.XRead(ctx, &redis.XReadArgs{
-			Streams: []string{q.eventsKey(), last}, Count: tailBatch, Block: tailBlock,
+			Streams: []string{q.eventsKey(), last}, Count: streamBatch, Block: streamBlock,
 		}).Result()
 		if errors.Is(err, redis.Nil) {
 			continue
 		}
 		if err != nil {
-			return classify(err)
+			return classifyError(err)
 		}
 		messages := streams[0].Messages
 		q.feed.add(messages)
@@ -128,7 +134,7 @@ func (q *Queue) tailOnce(ctx context.Context) error {
 func (q *Queue) LastEvent(ctx context.Context) (string, error) {
 	messages, err := q.redis.XRevRangeN(ctx, q.eventsKey(), "+", "-", 1).Result()
 	if err != nil || len(messages) == 0 {
-		return eventID{}.String(), classify(err)
+		return eventID{}.String(), classifyError(err)
 	}
 	return messages[0].ID, nil
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // fixture is a queue on a real Redis, with the test as its admitter and worker.
@@ -35,7 +35,7 @@ func fixtureOn(t *testing.T, client redis.UniversalClient, prefix string) *fixtu
 		t.Fatal(err)
 	}
 	f := &fixture{Queue: q, t: t, ctx: t.Context(), admission: &Admission{q: q, token: "admitter"}}
-	f.ok(q.run(f.ctx, roleScript, args{"role": "admitter", "token": "admitter", "ttl": 3600_000}).Err())
+	f.ok(roleScript.do(f.ctx, q, roleArgs{Role: "admitter", Token: "admitter", TTL: 3600_000}))
 	return f
 }
 
@@ -139,12 +139,12 @@ func (f *fixture) admitNext() Request {
 func (f *fixture) lease(ttl time.Duration) *Lease {
 	f.t.Helper()
 	token := newID()
-	reply, err := f.run(f.ctx, leaseScript, args{"token": token, "ttl": ttl.Milliseconds(), "limit": 1}).Slice()
+	reply, err := leaseScript.run(f.ctx, f.Queue, leaseArgs{Token: token, TTL: ttl.Milliseconds(), Limit: 1})
 	f.ok(err)
-	if len(asList(reply[1])) == 0 {
+	if len(reply.Taken) == 0 {
 		f.t.Fatal("every environment has a worker")
 	}
-	return &Lease{Environment: asText(asList(reply[1])[0]), q: f.Queue, token: token}
+	return &Lease{Environment: reply.Taken[0], q: f.Queue, token: token}
 }
 
 func (f *fixture) commit(lease *Lease, p Progress) {

@@ -9,20 +9,14 @@ type Waiter struct {
 	Asking bool
 }
 
+func (w *Waiter) decodeReply(part any) error {
+	return decodeRecord(part, func(r *record) { *w = Waiter{Head: readHead(r), Asking: r.text("hold") == "approval"} })
+}
+
+var frontScript = newScript[listArgs, listReply[Waiter]]("list")
+
 // Front returns the first n requests of the list, at most 500, for a forecast.
 func (q *Queue) Front(ctx context.Context, n int) ([]Waiter, error) {
-	reply, err := q.run(ctx, listScript, args{"state": Waiting, "limit": pageSize(n)}).Slice()
-	if err != nil {
-		return nil, err
-	}
-	var waiters []Waiter
-	for _, view := range asList(reply[3]) {
-		r := asRecord(view)
-		head, err := readHead(r)
-		if err != nil {
-			return nil, err
-		}
-		waiters = append(waiters, Waiter{Head: head, Asking: r.text("hold") == "approval"})
-	}
-	return waiters, nil
+	reply, err := readPage(ctx, q, frontScript, Filter{State: Waiting}, "", n)
+	return reply.Requests, err
 }

@@ -2,6 +2,7 @@ package queue
 
 import (
 	"context"
+	"maps"
 	"time"
 )
 
@@ -18,26 +19,39 @@ const (
 // keepRetired is how long a job that a frozen replica might still register is remembered.
 const keepRetired = 7 * 24 * time.Hour
 
-var jobsScript = newScript("jobs")
+// jobsBatch is how many jobs one script looks up.
+const jobsBatch = 1000
+
+type jobsArgs struct {
+	Jobs   []string `json:"jobs,omitempty"`
+	Retire bool     `json:"retire"`
+	Keep   int64    `json:"keep"`
+}
+
+var jobsScript = newScript[jobsArgs, map[string]JobRecord]("jobs")
 
 // JobRecords looks up Nomad jobs. A job is recorded before it is registered, so
 // list them in Nomad first.
 func (q *Queue) JobRecords(ctx context.Context, jobs []string) (map[string]JobRecord, error) {
-	return q.jobRecords(ctx, jobs, false)
+	return q.lookUpJobs(ctx, jobs, false)
 }
 
 // RetireJobs marks those of the jobs that have no record as ones to be stopped,
 // and returns all their records.
 func (q *Queue) RetireJobs(ctx context.Context, jobs []string) (map[string]JobRecord, error) {
-	return q.jobRecords(ctx, jobs, true)
+	return q.lookUpJobs(ctx, jobs, true)
 }
 
-func (q *Queue) jobRecords(ctx context.Context, jobs []string, retire bool) (map[string]JobRecord, error) {
-	arg := args{"jobs": append([]string{}, jobs...), "retire": retire, "keep": keepRetired.Milliseconds()}
-	reply, err := q.run(ctx, jobsScript, arg).StringSlice()
-	records := make(map[string]JobRecord, len(reply))
-	for i, record := range reply {
-		records[jobs[i]] = JobRecord(record)
+func (q *Queue) lookUpJobs(ctx context.Context, jobs []string, retire bool) (map[string]JobRecord, error) {
+	all := make(map[string]JobRecord, len(jobs))
+	for first := true; first || len(jobs) > 0; first = false { // Even a call with none forgets the old.
+		some := jobs[:min(len(jobs), jobsBatch)]
+		records, err := jobsScript.run(ctx, q, jobsArgs{Jobs: some, Retire: retire, Keep: keepRetired.Milliseconds()})
+		if err != nil {
+			return nil, err
+		}
+		maps.Copy(all, records)
+		jobs = jobs[len(some):]
 	}
-	return records, err
+	return all, nil
 }

@@ -124,3 +124,57 @@ func TestFollowersResumeAndASlowOneHoldsNobodyUp(t *testing.T) {
 		}
 	}
 }
+
+func TestManyLeasesAreMadeLongAndEndWithTheirHolder(t *testing.T) {
+	f := newFixture(t)
+	const n = 3 * usualRenewals
+	for range n {
+		f.submit(Submission{})
+		f.admitNext()
+	}
+	args := leaseArgs{Holder: "dying", Token: "old", TTL: time.Hour.Milliseconds(), Limit: n, Held: map[string]string{}}
+	reply, err := leaseScript.run(f.ctx, f.Queue, args)
+	f.ok(err)
+	for _, id := range reply.Taken {
+		args.Held[id] = "old"
+	}
+	args.TTL, args.Stretch = 1, time.Hour.Milliseconds()
+	f.ok(leaseScript.do(f.ctx, f.Queue, args))
+
+	taken, stop := f.work(f.replica(2 * time.Second))
+	for range n {
+		receive(f, taken)
+	}
+	old := &Lease{Environment: reply.Taken[0], q: f.Queue, token: "old"}
+	f.refused(old.Commit(f.ctx, Progress{State: Claimed}), ErrLeaseLost)
+	eventually(f, "the successor's leases are long, and the dead holder is forgotten", func() bool {
+		holders := f.redis.ZRange(f.ctx, f.prefix+"holders", 0, -1).Val()
+		return len(holders) == 1 && f.redis.SCard(f.ctx, f.prefix+"held:"+holders[0]).Val() == n
+	})
+	stop()
+	f.equal(f.redis.ZCount(f.ctx, f.prefix+"leases", "0", "0").Val(), int64(n))
+}
+
+func TestALongLeaseEndsWhenItsWorkerReturnsEarly(t *testing.T) {
+	f := newFixture(t)
+	for range 2 * usualRenewals {
+		f.submit(Submission{})
+		f.admitNext()
+	}
+	k := &leaseKeeper{q: f.Queue, holder: "me", held: map[string]*Lease{}, dropped: map[string]string{}, lapse: time.NewTimer(time.Hour)}
+	quit := make(chan struct{})
+	k.advance = func(ctx context.Context, _ *Lease) {
+		select {
+		case <-quit:
+		case <-ctx.Done():
+		}
+	}
+	round := func() int {
+		taken, err := k.takeLeases(f.ctx, k.prepare(true))
+		f.ok(err)
+		return taken
+	}
+	f.equal([]int{round(), round(), len(k.prepare(true).Held)}, []int{2 * usualRenewals, 0, 0})
+	quit <- struct{}{}
+	eventually(f, "it is taken again", func() bool { return round() == 1 })
+}

@@ -28,7 +28,7 @@ func TestRequestLivesAndLeavesNothingBehind(t *testing.T) {
 	f.equal(records, map[string]JobRecord{"usher-1": JobRetired, "usher-2": JobUnknown})
 	f.equal(f.redis.XLen(f.ctx, f.eventsKey()).Val(), int64(0))
 	for _, key := range f.redis.Keys(f.ctx, "*").Val() {
-		if !strings.Contains(" meta settings events shares observed retired role:admitter ", " "+strings.TrimPrefix(key, f.prefix)+" ") {
+		if !strings.Contains(" meta settings events shares observed retired role:admitter changed:shapes changed:environments ", " "+strings.TrimPrefix(key, f.prefix)+" ") && !f.isLedger(key) {
 			t.Errorf("the key %s is left", key)
 		}
 	}

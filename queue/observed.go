@@ -10,26 +10,30 @@ import (
 type Observed struct {
 	// Start, Hold and Stop are moving means, by template, of the time from
 	// admission to the claim, from there to the release, and from there until
-	// the environment is gone. A batch request's run counts as Hold.
+	// the environment is gone. For a batch, the start of its run stands for the claim.
 	Start, Hold, Stop map[string]time.Duration
 	// Taken counts the members that each pool has given out.
 	Taken map[string]int
 }
 
-var observedScript = newScript("observed")
+type observedReply struct {
+	Means map[string]int64 `reply:"means"`
+	Taken map[string]int   `reply:"taken"`
+}
+
+var observedScript = newScript[noArgs, observedReply]("observed")
 
 // Observed reads the means and counts.
 func (q *Queue) Observed(ctx context.Context) (Observed, error) {
-	reply, err := q.run(ctx, observedScript, args{}).Slice()
+	reply, err := observedScript.run(ctx, q, noArgs{})
 	if err != nil {
 		return Observed{}, err
 	}
 	phases := map[string]map[string]time.Duration{"start": {}, "hold": {}, "stop": {}}
-	means := asRecord(reply[0])
-	for field := range means.fields {
+	for field, ms := range reply.Means {
 		if phase, template, _ := strings.Cut(field, ":"); phases[phase] != nil {
-			phases[phase][template] = means.duration(field)
+			phases[phase][template] = time.Duration(ms) * time.Millisecond
 		}
 	}
-	return Observed{Start: phases["start"], Hold: phases["hold"], Stop: phases["stop"], Taken: readCounts(reply[1])}, nil
+	return Observed{Start: phases["start"], Hold: phases["hold"], Stop: phases["stop"], Taken: reply.Taken}, nil
 }

@@ -3,7 +3,6 @@ package queue
 import (
 	"context"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -27,8 +26,8 @@ type Work struct {
 	Inbox []Message
 	Round int
 
-	id, secret string
-	version    int64
+	id, secret, news string
+	version          int64
 }
 
 // Progress is what a worker stores. Each Commit replaces all that went before,
@@ -76,44 +75,89 @@ type Stop struct {
 	Backoff time.Duration
 }
 
+type workArgs struct {
+	Environment string `json:"environment"`
+}
+
+type workReply struct {
+	Environment Work      `reply:"environment"`
+	Request     *Request  `reply:"request"`
+	Tasks       []Task    `reply:"tasks"`
+	Inbox       []Message `reply:"inbox"`
+}
+
+type commitArgs struct {
+	Environment string        `json:"environment"`
+	Token       string        `json:"token"`
+	Version     int64         `json:"version"`
+	Commit      string        `json:"commit"`
+	State       string        `json:"state"`
+	Stage       string        `json:"stage,omitempty"`
+	Reason      string        `json:"reason,omitempty"`
+	Pending     string        `json:"pending,omitempty"`
+	Jobs        []string      `json:"jobs,omitempty"`
+	Retired     []string      `json:"retired,omitempty"`
+	Building    bool          `json:"building"`
+	Running     bool          `json:"running"`
+	Finished    string        `json:"finished"`
+	Needs       string        `json:"needs,omitempty"`
+	Warm        bool          `json:"warm"`
+	Complete    bool          `json:"complete"`
+	Idle        int64         `json:"idle"`
+	Warn        int64         `json:"warn"`
+	Max         int64         `json:"max"`
+	Events      []eventArgs   `json:"events,omitempty"`
+	Tasks       []taskArgs    `json:"tasks,omitempty"`
+	Read        int           `json:"read,omitempty"`
+	Change      *ChangeReport `json:"change,omitempty"`
+	stopArgs
+}
+
+type stopArgs struct {
+	Outcome string `json:"outcome,omitempty"`
+	Failure string `json:"failure,omitempty"`
+	Backoff int64  `json:"backoff,omitempty"`
+	Back    string `json:"back,omitempty"`
+}
+
+type eventArgs struct {
+	Type string `json:"type"`
+	Data string `json:"data"`
+}
+
+type finishArgs struct {
+	Environment string `json:"environment"`
+	Token       string `json:"token"`
+}
+
 var (
-	workScript   = newScript("work")
-	commitScript = newScript("commit")
-	finishScript = newScript("finish")
+	workScript   = newScript[workArgs, workReply]("work")
+	commitScript = newScript[commitArgs, int64]("commit")
+	finishScript = newScript[finishArgs, done]("finish")
 )
 
 // Inspect reads an environment without holding its lease.
 func (q *Queue) Inspect(ctx context.Context, environment string) (Work, error) {
-	reply, err := q.run(ctx, workScript, args{"environment": environment}).Slice()
+	reply, err := workScript.run(ctx, q, workArgs{Environment: environment})
 	if err != nil {
 		return Work{}, err
 	}
-	e := asRecord(reply[0])
-	work := Work{
-		Spec: readSpec(e), Stopping: e.has("stop"), Record: e.raw("record"), Needs: e.raw("needs"), Round: e.int("round"),
-		id: environment, secret: e.text("secret"), version: e.int64("version"),
+	work := reply.Environment
+	work.id, work.Request, work.Tasks, work.Inbox = environment, reply.Request, reply.Tasks, reply.Inbox
+	if work.Request != nil {
+		work.Stopping = work.Request.State == Stopping
 	}
-	if view := asRecord(reply[1]); view.has("id") {
-		request, err := readRequest(view)
-		if err != nil {
-			return Work{}, err
-		}
-		work.Request, work.Stopping = &request, request.State == Stopping
-	}
-	var tasksErr, inboxErr error
-	work.Tasks, tasksErr = decodeAll[Task](reply[2])
-	work.Inbox, inboxErr = decodeAll[Message](reply[3])
-	return work, errors.Join(tasksErr, inboxErr)
+	return work, nil
 }
 
-func decodeAll[T any](part any) ([]T, error) {
-	all := make([]T, len(asList(part)))
-	for i, text := range asList(part) {
-		if err := json.Unmarshal([]byte(asText(text)), &all[i]); err != nil {
-			return nil, fmt.Errorf("reading a stored %T: %w", all[i], err)
+// decodeReply reads the part of the work that is in the environment's hash.
+func (w *Work) decodeReply(part any) error {
+	return decodeRecord(part, func(e *record) {
+		*w = Work{
+			Spec: readSpec(e), Stopping: e.has("stop"), Record: e.raw("record"), Needs: e.raw("needs"), Round: e.int("round"),
+			secret: e.text("secret"), news: e.text("news"), version: e.int64("version"),
 		}
-	}
-	return all, nil
+	})
 }
 
 // Read returns the environment. It is what the next Commit is based on.
@@ -121,32 +165,27 @@ func (l *Lease) Read(ctx context.Context) (Work, error) {
 	work, err := l.q.Inspect(ctx, l.Environment)
 	if err == nil {
 		l.version = work.version
+		l.read.Store(work.news)
 	}
 	return work, err
 }
 
 // Commit stores progress. It fails with ErrStale, and stores nothing, if since
-// Read the environment was stopped, given a change or taken from its pool.
+// Read the environment was stopped, given a change or taken from its pool; and
+// likewise with ErrInvalid if the request cannot move to the State, or from
+// Stopping to the Stop's Outcome, and with ErrLimit if new Needs are over a team's limit.
 // After ErrUnavailable, call it again with the same progress: it counts once.
 func (l *Lease) Commit(ctx context.Context, p Progress) error {
-	arg := args{
-		"environment": l.Environment, "token": l.token, "version": l.version,
-		"commit": fmt.Sprint(l.token, l.commits), "state": p.State,
-		"jobs": append([]string{}, p.Jobs...), "retired": append([]string{}, p.Retired...),
-		"building": p.Building, "finished": strings.Join(p.Finished, " "), "warm": p.Warm, "complete": p.Complete,
-		"idle": p.Idle.Milliseconds(), "warn": p.Warn.Milliseconds(), "max": p.Max.Milliseconds(),
-		"events": eventArgs(p.Events), "tasks": taskArgs("", p.Tasks),
+	args := commitArgs{
+		Environment: l.Environment, Token: l.token, Version: l.version, Commit: fmt.Sprint(l.token, l.commits),
+		State: p.State, Stage: p.Stage, Reason: p.Reason, Pending: p.Pending, stopArgs: p.Stop.buildArgs(),
+		Jobs: p.Jobs, Retired: p.Retired, Warm: p.Warm, Complete: p.Complete,
+		Building: p.Building, Running: p.Status.Running, Finished: strings.Join(p.Finished, " "), Needs: string(p.Needs),
+		Idle: p.Idle.Milliseconds(), Warn: p.Warn.Milliseconds(), Max: p.Max.Milliseconds(),
+		Events: buildEventArgs(p.Events), Tasks: buildTaskArgs("", p.Tasks), Read: p.Read, Change: p.Change,
 	}
-	with(arg, "stage", p.Stage)
-	with(arg, "reason", p.Reason)
-	with(arg, "pending", p.Pending)
-	with(arg, "needs", string(p.Needs))
-	with(arg, "read", p.Read)
-	with(arg, "change", p.Change)
-	p.Stop.addTo(arg)
-
-	version, err := l.q.run(ctx, commitScript, arg,
-		[]byte(p.Record), encode(p.Status), encodeObject(p.Outputs), encodeObject(p.Revealed)).Int64()
+	version, err := commitScript.run(ctx, l.q, args,
+		[]byte(p.Record), encodeJSON(p.Status), encodeObject(p.Outputs), encodeObject(p.Revealed))
 	if err == nil {
 		l.version = version
 		l.commits++
@@ -154,31 +193,31 @@ func (l *Lease) Commit(ctx context.Context, p Progress) error {
 	return err
 }
 
-func (s Stop) addTo(arg args) {
-	with(arg, "outcome", s.Outcome)
-	with(arg, "backoff", s.Backoff.Milliseconds())
+func (s Stop) buildArgs() stopArgs {
+	args := stopArgs{Outcome: s.Outcome, Backoff: s.Backoff.Milliseconds()}
 	if s.Failure != nil {
-		arg["failure"] = encode(s.Failure)
+		args.Failure = encodeJSON(s.Failure)
 	}
 	switch {
 	case s.Outcome == Waiting && s.Front:
-		arg["back"] = "front"
+		args.Back = "front"
 	case s.Outcome == Waiting:
-		arg["back"] = "back"
+		args.Back = "back"
 	}
+	return args
 }
 
 func encodeObject(object map[string]any) string {
 	if len(object) == 0 {
 		return "{}"
 	}
-	return encode(object)
+	return encodeJSON(object)
 }
 
-func eventArgs(events []Event) []args {
-	list := make([]args, len(events))
+func buildEventArgs(events []Event) []eventArgs {
+	list := make([]eventArgs, len(events))
 	for i, event := range events {
-		list[i] = args{"type": event.Type, "data": encode(event.EventData)}
+		list[i] = eventArgs{Type: event.Type, Data: encodeJSON(event.EventData)}
 	}
 	return list
 }
@@ -186,5 +225,5 @@ func eventArgs(events []Event) []args {
 // Finish says that a stopping environment is gone. Its request then ends or
 // starts over.
 func (l *Lease) Finish(ctx context.Context) error {
-	return l.q.run(ctx, finishScript, args{"environment": l.Environment, "token": l.token}).Err()
+	return finishScript.do(ctx, l.q, finishArgs{Environment: l.Environment, Token: l.token})
 }

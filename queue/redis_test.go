@@ -6,9 +6,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/redisconn"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
+	"github.com/usherq/usher/internal/store/redisconn"
 )
 
 func TestAFullRedisRefusesNewRequestsButLetsOldOnesEnd(t *testing.T) {
@@ -22,7 +22,7 @@ func TestAFullRedisRefusesNewRequestsButLetsOldOnesEnd(t *testing.T) {
 
 	f.ok(client.ConfigSet(f.ctx, "maxmemory", "1").Err())
 	f.refused(func() error { _, _, err := f.Submit(f.ctx, Submission{Spec: spec("small"), Owner: "bo"}); return err }(), ErrUnavailable)
-	f.ok(f.run(f.ctx, roleScript, args{"role": "sweeper", "token": "mine", "ttl": 1000}).Err())
+	f.ok(roleScript.do(f.ctx, f.Queue, roleArgs{Role: "sweeper", Token: "mine", TTL: 1000}))
 	lease := f.lease(time.Hour)
 	f.commit(lease, Progress{State: Claimed})
 	f.ok(second(f.Extend(f.ctx, id, time.Hour, 0)))
@@ -32,7 +32,7 @@ func TestAFullRedisRefusesNewRequestsButLetsOldOnesEnd(t *testing.T) {
 	f.ok(second(f.Decide(f.ctx, id, task.Identity(), Vote{By: "cy", Groups: task.Groups, Approve: true})))
 	f.ok(lease.Finish(f.ctx))
 	teststack.Eventually(t, "the request is forgotten", func() bool {
-		f.ok(second(f.tick(f.ctx, false)))
+		f.ok(second(f.tick(f.ctx, tickArgs{})))
 		return second(f.Get(f.ctx, id)) != nil
 	})
 	f.refused(second(f.Get(f.ctx, id)), ErrNotFound)
@@ -75,7 +75,7 @@ func TestNothingIsWrittenOnceANewerReleaseHasMarkedTheStore(t *testing.T) {
 	f.ok(f.redis.HSet(f.ctx, f.prefix+"meta", "format", Format+1).Err())
 	f.refused(f.Ping(f.ctx), ErrFormat)
 	f.refused(second(f.Release(f.ctx, id, ReleaseOptions{})), ErrFormat)
-	f.refused(second(f.tick(f.ctx, false)), ErrUnavailable)
+	f.refused(second(f.tick(f.ctx, tickArgs{})), ErrUnavailable)
 	f.equal(f.redis.HGet(f.ctx, f.prefix+"r:"+id, "state").Val(), Waiting)
 }
 

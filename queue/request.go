@@ -7,21 +7,22 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/base/machine"
 )
 
-// The states of a request. Package stages has the table of transitions.
+// The states of a request, each of which is its name in lower case.
+// stages.RequestMachine has the moves between them.
 const (
-	Waiting   = "waiting"
-	Starting  = "starting"
-	Pending   = "pending"
-	Claimed   = "claimed"
-	Stopping  = "stopping"
-	Released  = "released"
-	Completed = "completed"
-	Failed    = "failed"
+	Waiting   = machine.Waiting
+	Starting  = machine.Starting
+	Pending   = machine.Pending
+	Claimed   = machine.Claimed
+	Stopping  = machine.Stopping
+	Released  = machine.Released
+	Completed = machine.Completed
+	Failed    = machine.Failed
 )
 
 // Spec is what a request asks for.
@@ -46,6 +47,15 @@ type Request struct {
 	Name     string
 	Labels   map[string]string
 	Priority int
+
+	// After is what it comes after.
+	After []Predecessor
+	// Members is set for an array, which has no environment of its own.
+	Members    *Members
+	MaxRunning int
+	// Parent is the array of which it is a member, and Index its number there, from 0.
+	Parent string
+	Index  int
 
 	State string
 	// Stage and Reason say what the request is waiting for, or why it ended.
@@ -74,12 +84,14 @@ type Request struct {
 	// Changes counts the changes that were asked for.
 	Changes int
 
-	TTL, MaxWait                                         time.Duration
+	TTL, MaxWait, TimeLimit                              time.Duration
 	NotBefore, CreatedAt, AdmittedAt, ClaimedAt, EndedAt time.Time
 	// ExpiresAt is when the lease ends, and IdleAt when it does without activity.
 	ExpiresAt, IdleAt time.Time
 	// LastEvent is the ID of the request's newest event.
 	LastEvent string
+
+	share backstage.Share
 }
 
 // Status is what an environment's worker reports of it.
@@ -88,6 +100,8 @@ type Status struct {
 	NomadJobs []string               `json:"nomad_jobs,omitempty"`
 	// Degraded is set while a claimed environment is being repaired.
 	Degraded bool `json:"degraded,omitempty"`
+	// Running is set while a batch of a request that is Starting runs, and nothing else is being started.
+	Running bool `json:"running,omitempty"`
 }
 
 // StageStatus is where one stage stands. Sensitive values are masked.
@@ -133,7 +147,7 @@ func (s Spec) Pool() string {
 // RawInputs returns Inputs as JSON.
 func (s Spec) RawInputs() json.RawMessage { return json.RawMessage(s.Inputs) }
 
-var getScript = newScript("get")
+var getScript = newScript[Ref, Request]("get")
 
 // Get returns the request with an ID.
 func (q *Queue) Get(ctx context.Context, id string) (Request, error) {
@@ -152,14 +166,11 @@ type Ref struct {
 // Find returns the request with an ID, whoever owns it, or else the last one
 // that was given a name.
 func (q *Queue) Find(ctx context.Context, ref Ref) (Request, error) {
-	return requestReply(q.run(ctx, getScript, ref))
+	return getScript.run(ctx, q, ref)
 }
 
-func requestReply(cmd *redis.Cmd) (Request, error) {
-	if cmd.Err() != nil {
-		return Request{}, cmd.Err()
-	}
-	return readRequest(asRecord(cmd.Val()))
+func (r *Request) decodeReply(part any) error {
+	return decodeRecord(part, func(view *record) { *r = readRequest(view) })
 }
 
 func readSpec(r *record) Spec {
@@ -167,15 +178,16 @@ func readSpec(r *record) Spec {
 		Inputs: r.text("inputs"), Shape: r.text("shape")}
 }
 
-func readRequest(r *record) (Request, error) {
+func readRequest(r *record) Request {
 	request := Request{
 		ID: r.text("id"), Spec: readSpec(r), Owner: r.text("owner"), Name: r.text("name"), Priority: r.int("priority"),
 		State: r.text("state"), Stage: r.text("stage"), Reason: r.text("reason"), Outcome: r.text("outcome"),
 		Position: r.int("position"), Epoch: r.int("epoch"), Attempts: r.int("attempts"),
+		Members: readMembers(r), MaxRunning: r.int("max_running"), Parent: r.text("parent"), Index: r.int("index"),
 		Environment: r.text("environment"), Changes: r.int("changes"),
-		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), NotBefore: r.time("not_before"),
+		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), TimeLimit: r.duration("time_limit"), NotBefore: r.time("not_before"),
 		CreatedAt: r.time("created"), AdmittedAt: r.time("admitted"), ClaimedAt: r.time("claimed"), EndedAt: r.time("ended"),
-		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"),
+		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"), share: readShare(r),
 	}
 	if r.has("eta") {
 		request.ETA = new(r.duration("eta"))
@@ -183,6 +195,10 @@ func readRequest(r *record) (Request, error) {
 	if r.has("waits_for") {
 		request.Reason += "; " + r.text("waits_for")
 	}
+	if request.Members != nil {
+		request.Running = request.State == Starting && request.Members.Running > 0
+	}
+	r.decode("after", &request.After)
 	r.decode("labels", &request.Labels)
 	r.decode("status", &request.Status)
 	r.decode("failure", &request.Failure)
@@ -191,5 +207,5 @@ func readRequest(r *record) (Request, error) {
 	r.decode("change", &request.Change)
 	r.decode("changing", &request.Changing)
 	r.decode("queued", &request.Queued)
-	return request, r.err
+	return request
 }

@@ -4,9 +4,18 @@ import (
 	"context"
 	"crypto/rand"
 	"time"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
 
-var roleScript = newScript("role")
+type roleArgs struct {
+	Role  string `json:"role"`
+	Token string `json:"token"`
+	TTL   int64  `json:"ttl,omitempty"`
+	Renew bool   `json:"renew"`
+}
+
+var roleScript = newScript[roleArgs, bool]("role")
 
 // Lead runs duty whenever this replica holds the named role, which one replica
 // does at a time, until ctx ends. The duty's context ends when the lease may
@@ -16,37 +25,37 @@ func (q *Queue) Lead(ctx context.Context, role string, duty func(context.Context
 }
 
 func (q *Queue) lead(ctx context.Context, role string, duty func(ctx context.Context, token string)) {
-	vacancy, cancel := q.hints.listen("role")
+	vacancy, cancel := q.hints.Listen("role")
 	defer cancel()
 	token := rand.Text()
 	for {
 		asked := time.Now()
-		held, _ := q.run(ctx, roleScript, args{"role": role, "token": token, "ttl": q.lease.Milliseconds()}).Bool()
+		held, _ := roleScript.run(ctx, q, roleArgs{Role: role, Token: token, TTL: q.lease.Milliseconds()})
 		if held {
 			q.log.Info("took a role", "role", role)
-			q.serveTerm(ctx, role, token, asked, duty)
+			q.holdRole(ctx, role, token, asked, duty)
 			token = rand.Text()
 		}
-		if !pause(ctx, q.lease/8, vacancy) {
+		if !wait.Or(ctx, q.lease/8, vacancy) {
 			return
 		}
 	}
 }
 
-// serveTerm runs duty and renews the lease until either ends.
-func (q *Queue) serveTerm(ctx context.Context, role, token string, since time.Time, duty func(context.Context, string)) {
-	term, end := context.WithCancel(ctx)
+// holdRole runs duty and renews the lease until either ends.
+func (q *Queue) holdRole(ctx context.Context, role, token string, since time.Time, duty func(context.Context, string)) {
+	onDuty, end := context.WithCancel(ctx)
 	expiry := time.AfterFunc(time.Until(since.Add(q.lease)), end)
-	done := make(chan struct{})
+	returned := make(chan struct{})
 	go func() {
-		defer close(done)
+		defer close(returned)
 		defer end()
-		duty(term, token)
+		duty(onDuty, token)
 	}()
 
-	for pause(term, q.lease/4, nil) {
+	for wait.For(onDuty, q.lease/4) {
 		asked := time.Now()
-		held, err := q.run(term, roleScript, args{"role": role, "token": token, "ttl": q.lease.Milliseconds(), "renew": true}).Bool()
+		held, err := roleScript.run(onDuty, q, roleArgs{Role: role, Token: token, TTL: q.lease.Milliseconds(), Renew: true})
 		if held {
 			expiry.Reset(time.Until(asked.Add(q.lease)))
 		} else if err == nil {
@@ -55,9 +64,9 @@ func (q *Queue) serveTerm(ctx context.Context, role, token string, since time.Ti
 	}
 	end()
 	expiry.Stop()
-	<-done
+	<-returned
 
 	parting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 	defer cancel()
-	q.run(parting, roleScript, args{"role": role, "token": token}) // if this fails, the lease runs out
+	_ = roleScript.do(parting, q, roleArgs{Role: role, Token: token}) // if this fails, the lease runs out
 }

@@ -32,13 +32,18 @@ var definitions = map[string]definition{
 	"max_waiting":       {number, 2_000_000, "", "The length of the waiting list"},
 	"owner_live":        {number, 0, "owner", "How many admitted requests an owner may have"},
 	"owner_waiting":     {number, 0, "owner", "How many waiting requests an owner may have"},
+	"owner_mb":          {number, 4096, "owner", "How many megabytes an owner's requests, ended ones included, may take in Redis"},
+	"owner_schedules":   {number, 25, "owner", "How many schedules an owner may have"},
 	"owner_weight":      {weight, 1, "owner", "An owner's share of the turns at one priority"},
 	"template_live":     {number, 0, "template", "How many admitted requests a template may have"},
 	"template_waiting":  {number, 0, "template", "How many waiting requests a template may have"},
+	"signal_rate":       {number, 200, "template", "How many flags and rounds an environment may send in a second"},
 	"paused":            {toggle, 0, "template", "Admit nothing"},
 	"strict":            {toggle, 0, "", "Let no request pass one that does not fit"},
 	"pass_for":          {duration, (2 * time.Minute).Milliseconds(), "", "How long a request that does not fit may be passed before room is kept for it"},
 	"unplaceable_after": {duration, (10 * time.Minute).Milliseconds(), "", "How long a request that no node could hold waits before it fails"},
+	"half_life":         {duration, time.Hour.Milliseconds(), "", "How soon a team's past usage counts half as much for its turn"},
+	"order_by_usage":    {toggle, 0, "", "Order the owners within a team by usage too"},
 	"keep_ended":        {duration, (24 * time.Hour).Milliseconds(), "", "How long a request and its events are kept after it ends"},
 }
 
@@ -54,7 +59,7 @@ func luaDefaults() string {
 // Settings holds the rules of the list. They live in Redis, so that every
 // replica applies the same.
 type Settings struct {
-	stored map[string]string
+	stored map[string]int64 // by NAME or NAME:SUBJECT
 }
 
 // Setting is one rule as an operator reads it.
@@ -73,7 +78,7 @@ type Setting struct {
 func (s Settings) Int(name, subject string) int {
 	for _, field := range []string{name + ":" + subject, name} {
 		if value, ok := s.stored[field]; ok {
-			return int(asInt(value))
+			return int(value)
 		}
 	}
 	return int(definitions[name].initial)
@@ -104,15 +109,32 @@ func (s Settings) All() []Setting {
 	return all
 }
 
+// decodeReply passes over any setting that only a newer release knows.
+func (s *Settings) decodeReply(part any) error {
+	s.stored = map[string]int64{}
+	return decodeRecord(part, func(r *record) {
+		for field := range r.fields {
+			name, _, _ := strings.Cut(field, ":")
+			if _, known := definitions[name]; known {
+				s.stored[field] = r.int64(field)
+			}
+		}
+	})
+}
+
+type setArgs struct {
+	Field string `json:"field"`
+	Value string `json:"value,omitempty"`
+}
+
 var (
-	settingsScript = newScript("settings")
-	setScript      = newScript("set")
+	settingsScript = newScript[noArgs, Settings]("settings")
+	setScript      = newScript[setArgs, done]("set")
 )
 
 // Settings reads the rules of the list.
 func (q *Queue) Settings(ctx context.Context) (Settings, error) {
-	reply, err := q.run(ctx, settingsScript, args{}).Result()
-	return Settings{asRecord(reply).fields}, err
+	return settingsScript.run(ctx, q, noArgs{})
 }
 
 // Set changes a setting, for one owner or template if subject is not empty. An
@@ -120,23 +142,23 @@ func (q *Queue) Settings(ctx context.Context) (Settings, error) {
 func (q *Queue) Set(ctx context.Context, name, subject, value string) error {
 	d, ok := definitions[name]
 	if !ok {
-		return refusal(ErrInvalid, "there is no setting %q; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(definitions)), ", "))
+		return refuse(ErrInvalid, "there is no setting %q; choose from %s", name, strings.Join(slices.Sorted(maps.Keys(definitions)), ", "))
 	}
-	arg := args{"field": name}
+	args := setArgs{Field: name}
 	if subject != "" {
 		if d.per == "" {
-			return refusal(ErrInvalid, "%s is for the whole list, not for one owner or template", name)
+			return refuse(ErrInvalid, "%s is for the whole list, not for one owner or template", name)
 		}
-		arg["field"] = name + ":" + subject
+		args.Field = name + ":" + subject
 	}
 	if value != "" {
 		n, want := d.unit.parse(value)
 		if want != "" {
-			return refusal(ErrInvalid, "%s takes %s, not %q", name, want, value)
+			return refuse(ErrInvalid, "%s takes %s, not %q", name, want, value)
 		}
-		arg["value"] = strconv.FormatInt(n, 10)
+		args.Value = strconv.FormatInt(n, 10)
 	}
-	return q.run(ctx, setScript, arg).Err()
+	return setScript.do(ctx, q, args)
 }
 
 // parse returns the number to store, or else what it expected.

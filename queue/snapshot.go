@@ -3,7 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 )
 
@@ -25,7 +24,7 @@ type Snapshot struct {
 	Shapes     []Shape
 	// AllShapes counts the shapes, in the range or not.
 	AllShapes int
-	// Starting counts requests, and Warm the ready members of all pools.
+	// Starting counts the requests in that state that are not Running, and Warm the ready members of all pools.
 	Starting, Warm int
 	// Live counts admitted requests, for the templates in Shapes.
 	Live map[string]int
@@ -64,52 +63,44 @@ func (o Order) Compare(other Order) int {
 	return cmp.Or(cmp.Compare(o.Score, other.Score), cmp.Compare(o.Arrival, other.Arrival))
 }
 
-var snapshotScript = newScript("snapshot")
+type snapshotReply struct {
+	Now       time.Time      `reply:"now"`
+	Clock     time.Time      `reply:"clock"`
+	Settings  Settings       `reply:"settings"`
+	Shapes    []Shape        `reply:"shapes"`
+	AllShapes int            `reply:"all_shapes"`
+	Starting  int            `reply:"starting"`
+	Warm      int            `reply:"warm"`
+	Live      map[string]int `reply:"live"`
+	Building  []Environment  `reply:"building"`
+}
+
+var snapshotScript = newScript[Range, snapshotReply]("snapshot")
 
 // Snapshot reads the front of the list. Its cost depends on the range, and not
 // on how many requests wait.
 func (q *Queue) Snapshot(ctx context.Context, covered Range) (Snapshot, error) {
 	covered.Shapes, covered.Heads = max(covered.Shapes, 1), max(covered.Heads, 1)
-	reply, err := q.run(ctx, snapshotScript, covered).Slice()
-	if err != nil {
-		return Snapshot{}, err
-	}
-	s := Snapshot{
-		Now: fromMillis(asInt(reply[0])), Clock: fromMillis(asInt(reply[1])),
-		Starting: int(asInt(reply[2])), AllShapes: int(asInt(reply[3])), Warm: int(asInt(reply[4])),
-		Settings: Settings{asRecord(reply[5]).fields}, Live: readCounts(reply[6]),
-	}
-	for _, part := range asList(reply[7]) {
-		shape, shapeErr := readShape(asList(part))
-		s.Shapes, err = append(s.Shapes, shape), errors.Join(err, shapeErr)
-	}
-	for _, part := range asList(reply[8]) {
-		s.Building = append(s.Building, readEnvironment(asRecord(part)))
-	}
-	return s, err
+	reply, err := snapshotScript.run(ctx, q, covered)
+	return Snapshot(reply), err
 }
 
-func readCounts(part any) map[string]int {
-	counts := map[string]int{}
-	for name, n := range asRecord(part).fields {
-		counts[name] = int(asInt(n))
+func (s *Shape) decodeReply(part any) error {
+	var reply struct {
+		Key    string `reply:"key"`
+		Reason string `reply:"reason"`
+		Memo   string `reply:"memo"`
+		Heads  []Head `reply:"heads"`
 	}
-	return counts
+	err := decodeReply(part, &reply)
+	*s = Shape{Key: reply.Key, Note: Note{Reason: reply.Reason, Memo: reply.Memo}, Heads: reply.Heads}
+	return err
 }
 
-func readShape(parts []any) (Shape, error) {
-	shape := Shape{Key: asText(parts[0]), Note: Note{Reason: asText(parts[1]), Memo: asText(parts[2])}}
-	for _, part := range asList(parts[3]) {
-		head, err := readHead(asRecord(part))
-		if err != nil {
-			return shape, err
-		}
-		shape.Heads = append(shape.Heads, head)
-	}
-	return shape, nil
+func (h *Head) decodeReply(part any) error {
+	return decodeRecord(part, func(r *record) { *h = readHead(r) })
 }
 
-func readHead(r *record) (Head, error) {
-	request, err := readRequest(r)
-	return Head{Request: request, Order: Order{r.int64("score"), r.int64("arrival")}, Since: r.time("since"), Approved: r.has("approved")}, err
+func readHead(r *record) Head {
+	return Head{Request: readRequest(r), Order: Order{r.int64("score"), r.int64("arrival")}, Since: r.time("since"), Approved: r.has("approved")}
 }

@@ -3,9 +3,12 @@ package queue
 import (
 	"context"
 	"fmt"
+	"iter"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 // DefaultPriority is the priority of a request that gives none.
@@ -25,13 +28,21 @@ type Submission struct {
 	Priority     int
 	TTL, MaxWait time.Duration
 	NotBefore    time.Time
+	// TimeLimit is the longest that its batch stages may run.
+	TimeLimit time.Duration
+	// After keeps it waiting until other requests have ended.
+	After []Predecessor
+	// Each makes it an array, whose members differ from it only in their inputs and shapes.
+	// An error ends the submission, and nothing is stored. MaxRunning bounds those admitted at once.
+	Each       iter.Seq2[Spec, error]
+	MaxRunning int
 	// IdempotencyKey makes a repeat return the owner's earlier request, provided
 	// that Digest, a hash of what the client sent, is the same.
 	IdempotencyKey, Digest string
 }
 
-// storedSubmission has the names of the request's hash fields.
-type storedSubmission struct {
+// submitArgs has the names of the request's hash fields.
+type submitArgs struct {
 	Spec
 	ID             string `json:"id"`
 	Owner          string `json:"owner"`
@@ -40,102 +51,131 @@ type storedSubmission struct {
 	Labels         string `json:"labels,omitempty"`
 	TTL            int64  `json:"ttl,omitempty"`
 	MaxWait        int64  `json:"max_wait,omitempty"`
+	TimeLimit      int64  `json:"time_limit,omitempty"`
 	NotBefore      int64  `json:"not_before,omitempty"`
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	Digest         string `json:"digest,omitempty"`
+	After          string `json:"after,omitempty"`
+	Total          int    `json:"total,omitempty"`
+	RowBytes       int    `json:"row_bytes,omitempty"`
+	MaxRunning     int    `json:"max_running,omitempty"`
+
+	Groups   string                   `json:"groups,omitempty"`
+	Schedule *backstage.ScheduleWrite `json:"schedule,omitempty"`
 }
 
-var submitScript = newScript("submit")
+type submitReply struct {
+	Created bool    `reply:"created"`
+	Request Request `reply:"request"`
+}
+
+type earlierArgs struct {
+	Owner          string `json:"owner"`
+	IdempotencyKey string `json:"idempotency_key"`
+	Digest         string `json:"digest"`
+}
+
+var (
+	submitScript  = newScript[submitArgs, submitReply]("submit")
+	earlierScript = newScript[earlierArgs, Request]("earlier")
+)
 
 // Submit stores a request and returns it, and whether it is new. It fails with
 // ErrLimit, ErrNameTaken, or ErrConflict for a key used with another body.
 func (q *Queue) Submit(ctx context.Context, s Submission) (Request, bool, error) {
-	stored, err := s.stored()
+	args, err := s.buildArgs()
 	if err != nil {
 		return Request{}, false, err
 	}
-	var reply []any
-	if q.replicas > 0 {
-		reply, err = q.submitReplicated(ctx, stored)
+	args.Schedule, args.Groups = backstage.ScheduleWriteOf(ctx), backstage.GroupsOf(ctx)
+	var reply submitReply
+	if s.Each != nil {
+		reply, err = q.submitArray(ctx, s, args)
 	} else {
-		reply, err = q.run(ctx, submitScript, stored).Slice()
+		reply, err = q.store(ctx, args, s.Inputs)
 	}
-	if err != nil {
-		return Request{}, false, err
-	}
-	request, err := readRequest(asRecord(reply[1]))
-	return request, asInt(reply[0]) == 1, err
+	return reply.Request, reply.Created, err
 }
 
-var earlierScript = newScript("earlier")
+func (q *Queue) store(ctx context.Context, args submitArgs, inputs string) (submitReply, error) {
+	if q.replicas > 0 {
+		return q.submitReplicated(ctx, args, inputs)
+	}
+	return submitScript.run(ctx, q, args, inputs)
+}
 
 // Earlier returns the request that Submit would take a submission to be a
 // repeat of, or ErrNotFound. It reads only the owner, the key and the digest.
 func (q *Queue) Earlier(ctx context.Context, s Submission) (Request, error) {
-	return requestReply(q.run(ctx, earlierScript, args{"owner": s.Owner, "idempotency_key": s.IdempotencyKey, "digest": s.Digest}))
+	return earlierScript.run(ctx, q, earlierArgs{Owner: s.Owner, IdempotencyKey: s.IdempotencyKey, Digest: s.Digest})
 }
 
-func (s Submission) stored() (storedSubmission, error) {
-	stored := storedSubmission{
+func (s Submission) buildArgs() (submitArgs, error) {
+	args := submitArgs{
 		Spec: s.Spec, ID: newID(), Owner: s.Owner, Priority: s.Priority, Name: s.Name,
-		TTL: s.TTL.Milliseconds(), MaxWait: s.MaxWait.Milliseconds(), NotBefore: millis(s.NotBefore),
+		TTL: s.TTL.Milliseconds(), MaxWait: s.MaxWait.Milliseconds(), NotBefore: toMillis(s.NotBefore),
+		TimeLimit: s.TimeLimit.Milliseconds(),
 	}
+	args.Inputs = "" // They go beside the JSON, which Redis would be slow to decode.
 	if s.Priority == 0 {
-		stored.Priority = DefaultPriority
+		args.Priority = DefaultPriority
 	}
 	if len(s.Labels) > 0 {
-		stored.Labels = encode(s.Labels)
+		args.Labels = encodeJSON(s.Labels)
 	}
 	if s.IdempotencyKey != "" {
-		stored.IdempotencyKey, stored.Digest = s.IdempotencyKey, s.Digest
+		args.IdempotencyKey, args.Digest = s.IdempotencyKey, s.Digest
 	}
 	if s.Owner == "" || s.Template == "" || s.Shape == "" {
-		return stored, refusal(ErrInvalid, "a request needs an owner, a template and a shape")
+		return args, refuse(ErrInvalid, "a request needs an owner, a template and a shape")
 	}
-	if s.TTL < 0 || s.MaxWait < 0 {
-		return stored, refusal(ErrInvalid, "ttl and max_wait cannot be negative")
+	if s.TTL < 0 || s.MaxWait < 0 || s.TimeLimit < 0 {
+		return args, refuse(ErrInvalid, "ttl, max_wait and time_limit cannot be negative")
 	}
-	return stored, checkPriority(stored.Priority)
+	if s.MaxRunning < 0 {
+		return args, refuse(ErrInvalid, "max_running cannot be negative")
+	}
+	var err error
+	if args.After, err = encodePredecessors(s.After); err != nil {
+		return args, err
+	}
+	return args, checkPriority(args.Priority)
 }
 
 func checkPriority(priority int) error {
 	if priority < 1 || priority > 100 {
-		return refusal(ErrInvalid, "priority runs from 1 to 100, not %d", priority)
+		return refuse(ErrInvalid, "priority runs from 1 to 100, not %d", priority)
 	}
 	return nil
 }
 
 // submitReplicated follows the script with WAIT, which speaks only for the
 // writes of its own connection.
-func (q *Queue) submitReplicated(ctx context.Context, stored storedSubmission) ([]any, error) {
-	primary := redis.Cmdable(q.redis)
-	if cluster, ok := q.redis.(*redis.ClusterClient); ok {
-		node, err := cluster.MasterForKey(ctx, q.prefix)
-		if err != nil {
-			return nil, classify(err)
-		}
-		primary = node
+func (q *Queue) submitReplicated(ctx context.Context, args submitArgs, inputs string) (submitReply, error) {
+	primary, err := q.findPrimary(ctx)
+	if err != nil {
+		return submitReply{}, classifyError(err)
 	}
-	var submit, wait *redis.Cmd
-	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{submitScript.EvalSha, submitScript.Eval} {
+	var submit, confirm *redis.Cmd
+	for _, eval := range []func(context.Context, redis.Scripter, []string, ...any) *redis.Cmd{submitScript.lua().EvalSha, submitScript.lua().Eval} {
 		pipe := primary.Pipeline()
-		submit = eval(ctx, pipe, q.scriptKeys(), encode(stored))
-		wait = pipe.Do(ctx, "WAIT", q.replicas, replicaWait.Milliseconds())
+		submit = eval(ctx, pipe, q.scriptKeys(), encodeJSON(args), inputs)
+		confirm = pipe.Do(ctx, "WAIT", q.replicas, replicaWait.Milliseconds())
 		_, _ = pipe.Exec(ctx) // each command has its own error
 		if !redis.HasErrorPrefix(submit.Err(), "NOSCRIPT") {
 			break
 		}
 	}
-	reply, err := submit.Slice()
+	reply, err := submitScript.readReply(submit)
 	if err != nil {
-		return nil, classify(err)
+		return reply, err
 	}
-	if copies, _ := wait.Int(); copies < q.replicas {
-		if stored.IdempotencyKey == "" {
+	if copies, _ := confirm.Int(); copies < q.replicas {
+		if args.IdempotencyKey == "" && args.Schedule == nil {
 			// The client cannot find this request again, so it must not run.
-			_, _ = q.Release(ctx, stored.ID, ReleaseOptions{Reason: "it could not be replicated"})
+			_, _ = q.Release(ctx, args.ID, ReleaseOptions{Reason: "it could not be replicated"})
 		}
-		return nil, fmt.Errorf("%w: %d of %d replicas confirmed the request", ErrUnavailable, copies, q.replicas)
+		return submitReply{}, fmt.Errorf("%w: %d of %d replicas confirmed the request", ErrUnavailable, copies, q.replicas)
 	}
 	return reply, nil
 }

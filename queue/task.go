@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"maps"
@@ -64,7 +63,7 @@ type Vote struct {
 // question on the same occasion finds the same answer, so the wording of a
 // built-in kind's title is part of the stored format.
 func (t Task) Identity() string {
-	sum := sha256.Sum256([]byte(encode([]any{t.Stage, t.Action, t.Occasion, t.Key, t.Title, t.Groups})))
+	sum := sha256.Sum256([]byte(encodeJSON([]any{t.Stage, t.Action, t.Occasion, t.Key, t.Title, t.Groups})))
 	return hex.EncodeToString(sum[:6])
 }
 
@@ -77,12 +76,12 @@ func (t Task) Undecided() []string {
 
 // Rejection says why a rejected task fails its stage.
 func (t Task) Rejection() *failure.Failure {
-	f := failure.New(failure.Rejected, "%s", t.lastVote())
+	f := failure.New(failure.Rejected, "%s", t.describeLastVote())
 	f.Stage = t.Stage
 	return f
 }
 
-func (t Task) lastVote() string {
+func (t Task) describeLastVote() string {
 	vote := t.Votes[len(t.Votes)-1]
 	text := fmt.Sprintf("%q was rejected by %s", t.Title, vote.By)
 	switch {
@@ -110,52 +109,86 @@ func Awaiting(tasks []Task) string {
 	return "awaiting approval by " + strings.Join(slices.Compact(groups), " and ")
 }
 
-// taskArgs opens tasks for a request, or for those that they name if it is empty.
-func taskArgs(request string, tasks []Task) []args {
-	list := make([]args, len(tasks))
+func (t *Task) decodeReply(part any) error { return decodeJSON(part, t) }
+
+type taskArgs struct {
+	ID      string `json:"id"`
+	JSON    string `json:"json"`
+	Stage   string `json:"stage"`
+	Detail  string `json:"detail"`
+	Timeout int64  `json:"timeout,omitempty"`
+}
+
+// buildTaskArgs opens tasks for a request, or for those that they name if it is empty.
+func buildTaskArgs(request string, tasks []Task) []taskArgs {
+	list := make([]taskArgs, len(tasks))
 	for i, task := range tasks {
 		task.ID, task.State, task.Votes = task.Identity(), TaskOpen, nil
 		if request != "" {
 			task.Request = request
 		}
-		arg := args{"id": task.ID, "json": encode(task), "stage": task.Stage, "detail": task.Title}
-		list[i] = with(arg, "timeout", task.TimeoutMS)
+		list[i] = taskArgs{ID: task.ID, JSON: encodeJSON(task), Stage: task.Stage, Detail: task.Title, Timeout: task.TimeoutMS}
 	}
 	return list
 }
 
+type tasksArgs struct {
+	ID     *string `json:"id,omitempty"`
+	Offset int     `json:"offset"`
+	Limit  int     `json:"limit"`
+}
+
+type tasksReply struct {
+	Total int         `reply:"total"`
+	Tasks []taskReply `reply:"tasks"`
+}
+
+type taskReply struct {
+	Task    Task      `reply:"task"`
+	Asked   time.Time `reply:"asked"`
+	Expires time.Time `reply:"expires"`
+}
+
+type decideArgs struct {
+	ID      string `json:"id"`
+	Task    string `json:"task"`
+	Votes   int    `json:"votes"`
+	JSON    string `json:"json"`
+	Open    bool   `json:"open"`
+	Stage   string `json:"stage"`
+	Detail  string `json:"detail"`
+	Failure string `json:"failure,omitempty"`
+}
+
 var (
-	tasksScript  = newScript("tasks")
-	decideScript = newScript("decide")
+	tasksScript  = newScript[tasksArgs, tasksReply]("tasks")
+	decideScript = newScript[decideArgs, done]("decide")
 )
 
 // Tasks returns all of a request's tasks. One that is open but has no AskedAt
 // was overtaken: the request ended, or its change did.
 func (q *Queue) Tasks(ctx context.Context, id string) ([]Task, error) {
-	tasks, _, err := q.readTasks(ctx, args{"id": id})
+	tasks, _, err := q.readTasks(ctx, tasksArgs{ID: &id})
 	slices.SortFunc(tasks, func(a, b Task) int { return strings.Compare(a.Stage+a.ID, b.Stage+b.ID) })
 	return tasks, err
 }
 
 // OpenTasks returns a page of everyone's open tasks, oldest first, and their total.
 func (q *Queue) OpenTasks(ctx context.Context, offset, limit int) ([]Task, int, error) {
-	return q.readTasks(ctx, args{"offset": max(offset, 0), "limit": pageSize(limit)})
+	return q.readTasks(ctx, tasksArgs{Offset: max(offset, 0), Limit: pageSize(limit)})
 }
 
-func (q *Queue) readTasks(ctx context.Context, arg args) ([]Task, int, error) {
-	reply, err := q.run(ctx, tasksScript, arg).Slice()
+func (q *Queue) readTasks(ctx context.Context, args tasksArgs) ([]Task, int, error) {
+	reply, err := tasksScript.run(ctx, q, args)
 	if err != nil {
 		return nil, 0, err
 	}
-	tasks := make([]Task, len(asList(reply[1])))
-	for i, part := range asList(reply[1]) {
-		parts := asList(part)
-		if err := json.Unmarshal([]byte(asText(parts[0])), &tasks[i]); err != nil {
-			return nil, 0, fmt.Errorf("reading a stored task: %w", err)
-		}
-		tasks[i].AskedAt, tasks[i].ExpiresAt = fromMillis(asInt(parts[1])), fromMillis(asInt(parts[2]))
+	tasks := make([]Task, len(reply.Tasks))
+	for i, stored := range reply.Tasks {
+		tasks[i] = stored.Task
+		tasks[i].AskedAt, tasks[i].ExpiresAt = stored.Asked, stored.Expires
 	}
-	return tasks, int(asInt(reply[0])), nil
+	return tasks, reply.Total, nil
 }
 
 // Decide adds a vote to a request's open task. The caller checks that the voter
@@ -177,33 +210,33 @@ func (q *Queue) tryDecide(ctx context.Context, id, taskID string, vote Vote) (Ta
 	}
 	i := slices.IndexFunc(tasks, func(t Task) bool { return t.ID == taskID })
 	if i < 0 {
-		return Task{}, refusal(ErrNotFound, "request %s has no task %q", id, taskID)
+		return Task{}, refuse(ErrNotFound, "request %s has no task %q", id, taskID)
 	}
 	task := tasks[i]
 	task.AskedAt, task.ExpiresAt = time.Time{}, time.Time{}
-	arg := args{"id": id, "task": task.ID, "stage": task.Stage, "votes": len(task.Votes)}
-	if err := task.add(vote); err != nil {
+	args := decideArgs{ID: id, Task: task.ID, Stage: task.Stage, Votes: len(task.Votes)}
+	if err := task.addVote(vote); err != nil {
 		return Task{}, err
 	}
-	arg["json"], arg["open"], arg["detail"] = encode(task), task.State == TaskOpen, task.lastVote()
+	args.JSON, args.Open, args.Detail = encodeJSON(task), task.State == TaskOpen, task.describeLastVote()
 	if task.State == TaskRejected && !task.Optional {
-		arg["failure"] = encode(task.Rejection())
+		args.Failure = encodeJSON(task.Rejection())
 	}
-	return task, q.run(ctx, decideScript, arg).Err()
+	return task, decideScript.do(ctx, q, args)
 }
 
-func (t *Task) add(vote Vote) error {
+func (t *Task) addVote(vote Vote) error {
 	if t.State != TaskOpen {
-		return refusal(ErrConflict, "the task is decided: %s", t.lastVote())
+		return refuse(ErrConflict, "the task is decided: %s", t.describeLastVote())
 	}
 	for _, name := range slices.Sorted(maps.Keys(vote.Values)) {
 		if !slices.Contains(t.Fields, name) {
-			return refusal(ErrInvalid, "the task has no field %q; it has %q", name, t.Fields)
+			return refuse(ErrInvalid, "the task has no field %q; it has %q", name, t.Fields)
 		}
 	}
 	needed := t.Undecided()
 	if vote.Approve && len(needed) > 0 && !slices.ContainsFunc(vote.Groups, func(g string) bool { return slices.Contains(needed, g) }) {
-		return refusal(ErrConflict, "the task needs the approval of %s", strings.Join(needed, " and "))
+		return refuse(ErrConflict, "the task needs the approval of %s", strings.Join(needed, " and "))
 	}
 	t.Votes = append(t.Votes, vote)
 	switch {

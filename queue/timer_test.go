@@ -1,13 +1,14 @@
 package queue
 
 import (
+	"context"
 	"slices"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func eventually(f *fixture, what string, condition func() bool) {
@@ -28,14 +29,16 @@ func TestNotBeforeHoldsARequestButKeepsItsPosition(t *testing.T) {
 func TestOutageStopsMaxWait(t *testing.T) {
 	f := newFixture(t)
 	const maxWait = 500 * time.Millisecond
-	f.ok(second(f.tick(f.ctx, true)))
+	cutOff := tickArgs{Replica: true, Outage: true}
+	f.ok(second(f.tick(f.ctx, cutOff)))
 	request := f.submit(Submission{MaxWait: maxWait})
 	eventually(f, "the outage has outlasted max_wait", func() bool {
-		f.ok(second(f.tick(f.ctx, true)))
+		f.ok(second(f.tick(f.ctx, cutOff)))
 		return time.Since(request.CreatedAt) > 2*maxWait
 	})
 	f.equal(f.get(request.ID).State, Waiting)
-	f.equal(f.running().await(request.ID, Failed).Failure.Reason, failure.WaitTimeout)
+	f.background(func(ctx context.Context) { f.Run(ctx, func() bool { return false }) })
+	f.equal(f.await(request.ID, Failed).Failure.Reason, failure.WaitTimeout)
 }
 
 func TestIdleRequestIsWarnedAndReleased(t *testing.T) {

@@ -30,17 +30,17 @@ func stageToken(environment, secret, stage string) string {
 
 // Authenticate says whom a token from Work.Token speaks for, or fails with ErrNotFound.
 func (q *Queue) Authenticate(ctx context.Context, token string) (Bearer, error) {
-	invalid := refusal(ErrNotFound, "the token is not one of a live environment")
+	invalid := refuse(ErrNotFound, "the token is not one of a live environment")
 	parts := strings.Split(strings.TrimPrefix(token, TokenPrefix), ".")
 	if len(parts) != 3 {
 		return Bearer{}, invalid
 	}
-	reply, err := q.run(ctx, roundScript, args{"environment": parts[0]}).Slice()
+	reply, err := roundScript.run(ctx, q, roundArgs{Environment: parts[0]})
 	if err != nil {
 		return Bearer{}, err
 	}
-	if !hmac.Equal([]byte(token), []byte(stageToken(parts[0], asText(reply[1]), parts[1]))) {
+	if !hmac.Equal([]byte(token), []byte(stageToken(parts[0], reply.Secret, parts[1]))) {
 		return Bearer{}, invalid
 	}
-	return Bearer{Environment: parts[0], Stage: parts[1], Request: asText(reply[2]), Round: int(asInt(reply[0]))}, nil
+	return Bearer{Environment: parts[0], Stage: parts[1], Request: reply.Request, Round: reply.Round}, nil
 }

@@ -4,16 +4,23 @@
 #   servers     .tools/bin/{nomad,consul,redis-server}
 #   nomad-new   .tools/nomad-new/bin/nomad
 #   lint        .tools/lint/bin/golangci-lint
+#   caddy       .tools/caddy/bin/caddy, the proxy that the gateway is measured against
+#   s3          .tools/s3/bin/weed, SeaweedFS, the S3 server of the tests
+#   prometheus  .tools/prometheus/usr/bin/{prometheus,promtool}, which check the rules and queries in deploy/
+#   luacheck    luacheck on PATH, from the system's packages
 #   node        npm on PATH, or else .tools/node/bin/npm
 #   browser     Chromium or Chrome, from the system's packages
 #   examples    python3, curl and openssl, likewise
+#   containers  .tools/containers: Docker, CNI plugins, iptables, a registry and BusyBox
 set -eu
 
 NOMAD_NEW=1.11.3
 GOLANGCI_LINT=2.12.2
+CADDY=2.11.2
+SEAWEEDFS=4.18
 
 tools=$PWD/.tools
-. "${0%/*}/../internal/devstack/fetch.sh"
+. "${0%/*}/../internal/stack/devstack/fetch.sh"
 
 as_root() {
 	say "Running: $*"
@@ -42,6 +49,25 @@ lint() {
 		from_conda "$tools/lint" golangci-lint=$GOLANGCI_LINT ||
 		GOBIN=$tools/lint/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v$GOLANGCI_LINT ||
 		need "golangci-lint $GOLANGCI_LINT as .tools/lint/bin/golangci-lint"
+}
+
+caddy() {
+	is_version "$tools/caddy/bin/caddy" $CADDY ||
+		from_conda "$tools/caddy" caddy=$CADDY ||
+		need "Caddy $CADDY as .tools/caddy/bin/caddy"
+}
+
+s3() {
+	[ -x "$tools/s3/bin/weed" ] ||
+		from_conda "$tools/s3" seaweedfs=$SEAWEEDFS ||
+		need "SeaweedFS $SEAWEEDFS as .tools/s3/bin/weed"
+}
+
+install_luacheck_package() {
+	if have brew; then brew install luacheck >&2
+	elif have apt-get; then as_root apt-get update && as_root apt-get install -y --no-install-recommends lua-check
+	else return 1
+	fi
 }
 
 node() {
@@ -77,15 +103,53 @@ examples() {
 	done
 }
 
+# The packages are unpacked and not installed, so that no service starts. With
+# them come the libraries that they need and that this machine lacks.
+unpack_debian() (
+	folder=$1
+	shift
+	as_root apt-get update || exit
+	lacking=$(apt-get install --simulate --no-install-recommends "$@" | awk '$1 == "Inst" { print $2 }')
+	rm -rf "$folder" && mkdir -p "$folder/packages" && cd "$folder/packages" || exit
+	# shellcheck disable=SC2086
+	apt-get download -o APT::Sandbox::User="$(id -un)" "$@" $lacking >&2 || exit
+	for package in *.deb; do
+		dpkg -x "$package" "$folder" || exit
+	done
+	rm -r "$folder/packages"
+)
+
+# The links are those that the packages' own scripts would make. They come last, so they also mark the end.
+containers() {
+	[ -x "$tools/containers/usr/sbin/iptables" ] || {
+		have apt-get &&
+			unpack_debian "$tools/containers" docker.io containerd runc tini containernetworking-plugins \
+				iptables iproute2 docker-registry busybox-static &&
+			ln -s xtables-nft-multi "$tools/containers/usr/sbin/ip6tables" &&
+			ln -s xtables-nft-multi "$tools/containers/usr/sbin/iptables"
+	} || need "Debian's packages of Docker, unpacked in .tools/containers (see scripts/tools.sh)"
+}
+
+prometheus() {
+	[ -x "$tools/prometheus/usr/bin/promtool" ] ||
+		{ have apt-get && unpack_debian "$tools/prometheus" prometheus; } ||
+		need "prometheus and promtool in .tools/prometheus/usr/bin"
+}
+
 for group; do
 	case $group in
 	servers) servers install_redis_package ;;
 	nomad-new) nomad_new ;;
 	lint) lint ;;
+	caddy) caddy ;;
+	s3) s3 ;;
+	prometheus) prometheus ;;
+	luacheck) have luacheck || install_luacheck_package || need "luacheck on PATH" ;;
 	node) node ;;
 	browser) browser ;;
 	examples) examples ;;
-	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [node] [browser] [examples]" && exit 2 ;;
+	containers) containers ;;
+	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [caddy] [s3] [prometheus] [luacheck] [node] [browser] [examples] [containers]" && exit 2 ;;
 	esac
 done
 finish

@@ -19,6 +19,11 @@ type Description struct {
 	// Personal says that the kind must know who asked, so a warm pool leaves
 	// its stages until a request takes the environment.
 	Personal bool `json:"personal,omitempty"`
+	// Follows says that the kind directs traffic. Its stages are applied again
+	// whenever the instances that serve a parent change, during that parent's
+	// update or repair too. A service's "instances", where present, then lists
+	// exactly those, and may be empty.
+	Follows bool `json:"follows,omitempty"`
 }
 
 // Hint tells a form how to show one config field.

@@ -1,27 +1,9 @@
 package stages
 
-import (
-	"context"
-	"errors"
-	"fmt"
-
-	"github.com/looplab/fsm"
-)
+import "github.com/usherq/usher/internal/base/machine"
 
 // State is where a request or a stage is in its life.
 type State string
-
-// The states of a request.
-const (
-	requestWaiting   State = "waiting"
-	requestStarting  State = "starting"
-	requestPending   State = "pending"
-	requestClaimed   State = "claimed"
-	requestStopping  State = "stopping"
-	requestReleased  State = "released"
-	requestCompleted State = "completed"
-	requestFailed    State = "failed"
-)
 
 // The states of a stage. Those from submitted to healthy are for a stage that
 // has a workload.
@@ -43,31 +25,27 @@ const (
 // Machine is a table of transitions. It only decides: the caller stores the
 // outcome, so one Machine serves every request on every replica.
 type Machine struct {
-	first  State
-	events fsm.Events
+	table machine.Table[State, string]
 }
+
+type move = machine.Move[State, string]
 
 // RequestMachine returns the life of a request.
 func RequestMachine() Machine {
-	return Machine{requestWaiting, fsm.Events{
-		edge("admit", requestStarting, requestWaiting),
-		edge("pause", requestPending, requestStarting),
-		edge("resume", requestStarting, requestPending),
-		edge("claim", requestClaimed, requestStarting),
-		edge("stop", requestStopping, requestWaiting, requestStarting, requestPending, requestClaimed),
-		edge("release", requestReleased, requestStopping),
-		edge("complete", requestCompleted, requestStopping),
-		edge("fail", requestFailed, requestStopping),
-		edge("start_over", requestWaiting, requestStopping),
-		edge("retry", requestWaiting, requestFailed),
-	}}
+	var moves []move
+	for _, m := range machine.Request.Moves() {
+		for _, from := range m.From {
+			moves = append(moves, edge(string(m.On), State(m.To), State(from)))
+		}
+	}
+	return Machine{machine.New(moves...)}
 }
 
 // StageMachine returns the life of one stage.
 func StageMachine() Machine {
 	underWay := []State{StageApplying, StageSubmitted, StagePlaced, StageRunning, StageHealthy}
 	begun := append([]State{StageDone, StageDegraded, StageFailed}, underWay...)
-	return Machine{StageWaiting, fsm.Events{
+	return Machine{machine.New(
 		edge("skip", StageSkipped, StageWaiting, StageStopped),
 		edge("apply", StageApplying, append([]State{StageWaiting, StageSkipped, StageStopped}, begun...)...),
 		edge("submit", StageSubmitted, StageApplying),
@@ -80,26 +58,11 @@ func StageMachine() Machine {
 		edge("fail", StageFailed, append([]State{StageDone, StageDegraded, StageStopping}, underWay...)...),
 		edge("stop", StageStopping, begun...),
 		edge("remove", StageStopped, StageStopping),
-	}}
+	)}
 }
 
-func edge(event string, to State, from ...State) fsm.EventDesc {
-	desc := fsm.EventDesc{Name: event, Dst: string(to)}
-	for _, state := range from {
-		desc.Src = append(desc.Src, string(state))
-	}
-	return desc
-}
+func edge(event string, to State, from ...State) move { return move{On: event, From: from, To: to} }
 
 // Next returns the state that an event leads to, or an error if the table does
 // not allow the event in that state.
-func (m Machine) Next(from State, event string) (State, error) {
-	// A cancelled context wedges an FSM, so each decision gets a new one and a
-	// context of its own. With no callbacks it cannot block.
-	machine := fsm.NewFSM(string(from), m.events, nil)
-	err := machine.Event(context.Background(), event)
-	if err != nil && !errors.As(err, &fsm.NoTransitionError{}) {
-		return from, fmt.Errorf("cannot %s when %s: %w", event, from, err)
-	}
-	return State(machine.Current()), nil
-}
+func (m Machine) Next(from State, event string) (State, error) { return m.table.Next(from, event) }

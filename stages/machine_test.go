@@ -8,8 +8,8 @@ import (
 // walk returns where each event leads from a state.
 func walk(m Machine, from State) []State {
 	var states []State
-	for _, event := range m.events {
-		if next, err := m.Next(from, event.Name); err == nil {
+	for _, move := range m.table.Moves() {
+		if next, err := m.Next(from, move.On); err == nil {
 			states = append(states, next)
 		}
 	}
@@ -38,20 +38,8 @@ func TestRequestMachineIsTheDocumentedLife(t *testing.T) {
 // never reached.
 func TestEveryStateInATableIsReached(t *testing.T) {
 	for _, m := range []Machine{RequestMachine(), StageMachine()} {
-		reached := []State{m.first}
-		for i := 0; i < len(reached); i++ {
-			for _, next := range walk(m, reached[i]) {
-				if !slices.Contains(reached, next) {
-					reached = append(reached, next)
-				}
-			}
-		}
-		for _, event := range m.events {
-			for _, from := range event.Src {
-				if !slices.Contains(reached, State(from)) {
-					t.Errorf("%q starts from %q, which nothing leads to", event.Name, from)
-				}
-			}
+		if states := m.table.Unreachable("waiting"); states != nil {
+			t.Errorf("moves start from %q, which nothing leads to", states)
 		}
 	}
 }

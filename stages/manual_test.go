@@ -33,10 +33,10 @@ func TestManualShowsTheTablesAsTheyAre(t *testing.T) {
 // mermaid draws the table as a Mermaid state diagram.
 func (m Machine) mermaid() string {
 	var b strings.Builder
-	fmt.Fprintf(&b, "stateDiagram-v2\n    [*] --> %s\n", m.first)
-	for _, event := range m.events {
-		for _, from := range event.Src {
-			fmt.Fprintf(&b, "    %s --> %s: %s\n", from, event.Dst, event.Name)
+	b.WriteString("stateDiagram-v2\n    [*] --> waiting\n")
+	for _, move := range m.table.Moves() {
+		for _, from := range move.From {
+			fmt.Fprintf(&b, "    %s --> %s: %s\n", from, move.To, move.On)
 		}
 	}
 	return b.String()

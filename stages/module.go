@@ -78,7 +78,8 @@ type Call struct {
 	State json.RawMessage `json:"state,omitempty"`
 	// Decisions answers the tasks that the plan demanded, by their keys.
 	Decisions map[string]Decision `json:"decisions,omitempty"`
-	// Endpoints lists the addresses of the environment's own allocations.
+	// Endpoints lists the addresses of the environment's own allocations: their
+	// ports, and what their services registered.
 	Endpoints []string `json:"endpoints,omitempty"`
 	// Nodes lists the Nomad nodes on which the stage's workload runs.
 	Nodes []string `json:"nodes,omitempty"`

@@ -74,7 +74,7 @@ func (in *Input) bind(given json.RawMessage, texts *textCheck) (json.RawMessage,
 	data = plain(val)
 	bound := encodeJSON(data)
 	// The default is the author's text, and may mean to be expanded.
-	if bytes.Equal(bound, in.fallback) {
+	if in.verbatim || bytes.Equal(bound, in.fallback) {
 		return bound, nil
 	}
 	return bound, texts.check(in.Name, data)

@@ -27,7 +27,7 @@ type builder struct {
 func build(t *Template) error {
 	b := &builder{t: t, constants: newEvaluator(maxWork, nil), jobs: map[string]*jobFile{}}
 	// Each step relies on those before it, and would only echo their problems.
-	for _, step := range []func(){b.blocks, b.connect, b.checkJobs, b.pool, b.findShape, b.warn} {
+	for _, step := range []func(){b.blocks, b.connect, b.checkJobs, b.findPayloads, b.pool, b.findShape, b.warn} {
 		if step(); len(b.list) > 0 {
 			break
 		}
@@ -57,6 +57,8 @@ func (b *builder) blocks() {
 			t.OutputBlocks = append(t.OutputBlocks, b.output(block))
 		case "lease":
 			b.lease(block.body)
+		case "preemptible":
+			b.preemptible(block.body)
 		case "on_failure":
 			t.OnFailure[block.name] = b.rule(block.body)
 		}
@@ -83,7 +85,7 @@ func (b *builder) settings(body *value) {
 }
 
 func (b *builder) lease(body *value) {
-	lease := Lease{b.duration(body, "idle"), b.duration(body, "warn"), b.duration(body, "max")}
+	lease := Lease{b.duration(body, "idle"), b.duration(body, "warn"), b.duration(body, "max"), b.duration(body, "time_limit")}
 	if lease.Idle > 0 && lease.Warn > lease.Idle {
 		b.add(body.field("warn").at, "warn (%s) must not be longer than idle (%s)", lease.Warn, lease.Idle)
 	}

@@ -30,6 +30,6 @@ func diffSide(label string, source Source, name string) (text, heading string, e
 	if _, exists := source.Files[name]; !exists {
 		return "", "/dev/null", nil
 	}
-	text, err = source.text(name)
+	text, err = sourceReader{Source: source, stored: true}.readCode(name)
 	return text, label + "/" + name, err
 }

@@ -32,13 +32,14 @@ type block struct {
 
 // blockForms gives each block's labels and, unless it takes any, its attributes.
 var blockForms = map[string]struct{ labels, attributes []string }{
-	"template":   {[]string{"NAME"}, []string{"description", "import", "repair", "repair_attempts", "manticore_options"}},
-	"input":      {[]string{"NAME"}, []string{"type", "default", "description", "options", "pattern", "min", "max", "sensitive"}},
-	"stage":      {[]string{"KIND", "NAME"}, nil},
-	"output":     {[]string{"NAME"}, []string{"value", "description", "sensitive"}},
-	"lease":      {nil, []string{"idle", "warn", "max"}},
-	"pool":       {nil, []string{"size", "max", "inputs"}},
-	"on_failure": {[]string{"REASON"}, []string{"class", "attempts"}},
+	"template":    {[]string{"NAME"}, []string{"description", "import", "repair", "repair_attempts", "manticore_options"}},
+	"input":       {[]string{"NAME"}, []string{"type", "default", "description", "options", "pattern", "min", "max", "sensitive"}},
+	"stage":       {[]string{"KIND", "NAME"}, nil},
+	"output":      {[]string{"NAME"}, []string{"value", "description", "sensitive"}},
+	"lease":       {nil, []string{"idle", "warn", "max", "time_limit"}},
+	"pool":        {nil, []string{"size", "max", "inputs"}},
+	"preemptible": {nil, []string{"grace"}},
+	"on_failure":  {[]string{"REASON"}, []string{"class", "attempts"}},
 }
 
 func (d *document) find(keyword, name string) *block {
@@ -77,12 +78,12 @@ type documentParser struct {
 	origin origin
 }
 
-func parseDocument(source Source, from origin) (*document, error) {
+func parseDocument(source sourceReader, from origin) (*document, error) {
 	from.source = source
 	if _, ok := source.Files[mainFile]; !ok {
 		return loneDocument(from)
 	}
-	text, err := source.text(mainFile)
+	text, err := source.readCode(mainFile)
 	if err != nil {
 		return nil, err
 	}

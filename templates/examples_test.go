@@ -3,7 +3,7 @@ package templates
 import (
 	"testing"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestEveryExampleLoadsAndEvaluates(t *testing.T) {

@@ -9,7 +9,7 @@ import (
 // Load reads a template that has no imports, without a store. The error is an
 // *Error.
 func Load(source Source) (*Template, error) {
-	return load(source, 1, func(Ref) (Source, int, error) {
+	return load(sourceReader{Source: source}, 1, func(Ref) (Source, int, error) {
 		return Source{}, 0, refuse(ErrNotFound, "imports are kept by an Usher server, and none was asked")
 	})
 }
@@ -26,7 +26,7 @@ type importer struct {
 	visits int
 }
 
-func load(source Source, revision int, fetch fetchFunc) (*Template, error) {
+func load(source sourceReader, revision int, fetch fetchFunc) (*Template, error) {
 	if err := source.check(); err != nil {
 		return nil, err
 	}
@@ -95,7 +95,7 @@ func (im *importer) read(line importLine) (*document, error) {
 	}
 	pin := Ref{Name: line.ref.Name, Revision: revision}.String()
 	im.pins = append(im.pins, pin)
-	im.parsed[line.ref], err = parseDocument(source, origin{pin: pin, imported: true})
+	im.parsed[line.ref], err = parseDocument(sourceReader{Source: source, stored: true}, origin{pin: pin, imported: true})
 	return im.parsed[line.ref], err
 }
 

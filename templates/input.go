@@ -34,6 +34,8 @@ type Input struct {
 	optional *typeexpr.Defaults
 	fallback json.RawMessage
 	pattern  *regexp.Regexp
+	// verbatim says that the value only goes into a payload, where Nomad expands nothing.
+	verbatim bool
 }
 
 func (t *Template) input(name string) *Input {

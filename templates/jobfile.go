@@ -22,10 +22,14 @@ const jobKind = "job"
 type jobFile struct {
 	name string
 	at   hcl.Range
+	// batch is set if its type is written out as that.
+	batch bool
 	// text is what Nomad is sent: UTF-8, with file() inlined.
 	text      string
 	variables []jobVariable
 	uses      []variableUse
+	// dispatch is nil unless the job is parameterized.
+	dispatch *dispatch
 	// ports lists the labels that are written out. morePorts says that there
 	// may be others.
 	ports     []string
@@ -56,13 +60,13 @@ func (j *jobFile) variable(name string) *jobVariable {
 
 var jobOpening = regexp.MustCompile(`(?m)^\s*job\s+("[^"\n]*"|[\w-]+)\s*\{|"(TaskGroups|taskGroups|taskgroups)"\s*:`)
 
-func looksLikeJob(name string, data []byte) bool {
-	text, err := decodeText(name, data)
+func looksLikeJob(source sourceReader, name string) bool {
+	text, err := source.readText(name)
 	return err == nil && name != mainFile && !strings.HasSuffix(name, ".md") && jobOpening.MatchString(text)
 }
 
 func readJobFile(from origin, name string) (*jobFile, error) {
-	text, err := from.source.text(name)
+	text, err := from.source.readCode(name)
 	if err != nil {
 		return nil, err
 	}
@@ -144,6 +148,16 @@ func variableOf(b *hclsyntax.Block, text string, constants *evaluator) jobVariab
 	sensitive, _ := literalAttribute(b.Body, "sensitive")
 	v.sensitive = sensitive == "true"
 	return v
+}
+
+func defaultsOf(variables []jobVariable) cty.Value {
+	defaults := map[string]cty.Value{}
+	for _, variable := range variables {
+		if !variable.required {
+			defaults[variable.name] = variable.fallback
+		}
+	}
+	return cty.ObjectVal(defaults)
 }
 
 func constantOrNull(expr hclsyntax.Expression, constants *evaluator) cty.Value {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
-	"golang.org/x/text/encoding/unicode"
 	"pgregory.net/rapid"
 )
 
@@ -79,8 +78,8 @@ func TestJobsThatCannotBeQueuedAreRefusedWithWhatToDo(t *testing.T) {
 	for text, want := range map[string][]string{
 		job(`type = "system"`):                  {":2:", "every node", `type = "service"`},
 		job(`type = "sysbatch"`):                {":2:", "every node"},
-		job(`periodic { cron = "@daily" }`):     {":2:", "on a schedule"},
-		job(`parameterized {}`):                 {":2:", "inputs"},
+		job(`periodic { cron = "@daily" }`):     {":2:", "periodic", `type = "batch"`},
+		job(`parameterized {}`):                 {":2:", "parameterized", `type = "batch"`},
 		job(`meta { "a.b" = "c" }`):             {":2:", "HCL1", "HCL2"},
 		job("env {\n\"A\" = 1\n}"):              {":3:", "HCL1"},
 		job("env {\na.b = 1\n}"):                {":3:", "HCL1"},
@@ -89,8 +88,6 @@ func TestJobsThatCannotBeQueuedAreRefusedWithWhatToDo(t *testing.T) {
 		job("") + job(""):                       {":4:", "one job"},
 		`client { enabled = true }`:             {"no job block"},
 		"{\n\"Job\": {\n\"Type\": \"system\"}}": {":3:", "every node"},
-		`{"Periodic": {}}`:                      {"on a schedule"},
-		`{"ParameterizedJob": {}}`:              {"dispatched"},
 		"{\"ID\": \"a\",\n\"ID\": \"b\"}":       {":2:", "given twice"},
 		"{\n\"ID\": }":                          {":2:", "not valid JSON"},
 		`{"name": "a package"}`:                 {"TaskGroups"},
@@ -107,6 +104,7 @@ func TestWhatDoesNotSuitManyCopiesDrawsAWarning(t *testing.T) {
 	for text, want := range map[string]string{
 		job(`port "http" { static = 80 }`):                                                                 `app:2: port "http" is static`,
 		job(`volume "v" { source = "data" }`):                                                              `app:2: every request mounts the same volume "data"`,
+		job("volume \"v\" {\nsource = \"db\"\naccess_mode = \"single-node-single-writer\"\n}"):             `app:2: the volume "db" takes one writer at a time`,
 		job(`config { volumes = ["/srv:/data", "local/a:/a"] }`):                                           `app:2: every request mounts the same volume "/srv"`,
 		job(db + `data = "{{ range service \"db\" }}"`):                                                    `app:3: the service name "db"`,
 		job(db + "data = <<E\n{{range nomadService 1 $id \"db\"}}\nE"):                                     `app:4: the service name "db"`,
@@ -176,34 +174,6 @@ func TestInlinedTextSurvivesHCL(t *testing.T) {
 			t.Fatalf("%q came back as %q: %v", text, got, diags)
 		}
 	})
-}
-
-func TestHowAFileWasSavedMakesNoDifference(t *testing.T) {
-	inUTF16 := func(order unicode.Endianness, mark unicode.BOMPolicy) func(string) string {
-		return func(text string) string {
-			encoded, _ := unicode.UTF16(order, mark).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-			return encoded
-		}
-	}
-	const usher = "template \"shop\" { description = \"café\" }\nstage \"job\" \"app\" { file = \"my jobs/café.nomad\" }\n"
-	app := job("a = <<E\none\ntwo\nE\nb = file(\"b.txt\")")
-	result := func(save func(string) string, jobName string) []string {
-		template := mustLoad(t, read(t, written(t, mainFile, save(usher), jobName, save(app), "my jobs/b.txt", save("x\nü"))))
-		return []string{template.Name, template.Description, jobText(t, template)}
-	}
-	same := func(text string) string { return text }
-	want := result(same, "my jobs/café.nomad")
-	for _, save := range []func(string) string{
-		func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
-		func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
-		func(text string) string { return "\ufeff" + text },
-		func(text string) string { return strings.TrimSuffix(text, "\n") },
-		inUTF16(unicode.LittleEndian, unicode.UseBOM), inUTF16(unicode.BigEndian, unicode.UseBOM),
-		inUTF16(unicode.LittleEndian, unicode.IgnoreBOM), inUTF16(unicode.BigEndian, unicode.IgnoreBOM),
-	} {
-		equal(t, result(save, "my jobs/café.nomad"), want)
-	}
-	equal(t, result(same, "my jobs/cafe\u0301.nomad"), want)
 }
 
 func TestAFolderIsReadWithoutItsHiddenFiles(t *testing.T) {

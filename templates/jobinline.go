@@ -75,20 +75,14 @@ func beside(job, name string) (string, bool) {
 
 // includedFiles lists the files that a job reads when its variables have their
 // defaults.
-func includedFiles(job string, data []byte) []string {
-	text, _ := Source{Files: map[string][]byte{job: data}}.text(job)
+func includedFiles(source sourceReader, job string) []string {
+	text, _ := source.readCode(job)
 	body, err := parseHCL(job, text)
 	if err != nil {
 		return nil
 	}
-	defaults := map[string]cty.Value{}
-	for _, variable := range variablesOf(body, text) {
-		if !variable.required {
-			defaults[variable.name] = variable.fallback
-		}
-	}
 	var names []string
-	paths := pathEvaluator(body, cty.ObjectVal(defaults))
+	paths := pathEvaluator(body, defaultsOf(variablesOf(body, text)))
 	for _, call := range fileCalls(body) {
 		if name, known := paths.path(call.Args[0]); known {
 			if name, inside := beside(job, name); inside {
@@ -99,7 +93,7 @@ func includedFiles(job string, data []byte) []string {
 	return names
 }
 
-func inlineFiles(source Source, job, text string, body *hclsyntax.Body) (string, error) {
+func inlineFiles(source sourceReader, job, text string, body *hclsyntax.Body) (string, error) {
 	calls := fileCalls(body)
 	if len(calls) == 0 {
 		return text, nil
@@ -123,7 +117,7 @@ func inlineFiles(source Source, job, text string, body *hclsyntax.Body) (string,
 }
 
 type inliner struct {
-	source    Source
+	source    sourceReader
 	job, text string
 	paths     *evaluator
 }
@@ -157,7 +151,7 @@ func (in inliner) content(function, name string) (string, error) {
 	case "filebase64":
 		return quote(base64.StdEncoding.EncodeToString(in.source.Files[name])), nil
 	}
-	text, err := decodeText(name, in.source.Files[name])
+	text, err := in.source.readText(name)
 	return quote(text), err
 }
 

@@ -13,14 +13,13 @@ import (
 const (
 	systemRefusal = `a %s job runs on every node, so a request cannot have a copy of its own; ` +
 		`make it type = "service" or "batch", or run it in Nomad directly`
-	periodicRefusal = "a periodic job starts runs that no request would own; " +
-		"remove the periodic block and submit a request on a schedule"
-	parameterizedRefusal = "a parameterized job waits to be dispatched; remove the parameterized block " +
-		"and turn its meta keys into variables, which a request gives as inputs"
+	batchOnlyRefusal  = `a %s job must have type = "batch", as in Nomad`
 	staticPortWarning = "port %q is static, so only one request fits on each node; " +
 		"remove static to let Nomad choose, and use \"to\" for the port inside a container"
 	volumeWarning = "every request mounts the same volume %q and can overwrite the others' data; " +
 		"make it read-only, or use the allocation's own directory"
+	soleVolumeWarning = "the volume %q takes one writer at a time, so requests wait for each other and each finds the last one's data; " +
+		"if they should not, make it read-only or use the allocation's own directory"
 	lookupWarning = "the service name %q is looked up, but every request registers it, so this finds other requests' services; " +
 		"pass the address in from an earlier stage, or put request.id in the name"
 )
@@ -45,8 +44,10 @@ func (j *jobFile) inspect(label string, body *hclsyntax.Body) error {
 			if len(b.Labels) > 0 {
 				j.name = b.Labels[0]
 			}
-			refuseUnqueueable(b.Body, &p)
+			j.inspectKind(body, b.Body, &p)
 			j.inspectBlocks(b.Body)
+			kind, _ := literalAttribute(b.Body, "type")
+			j.batch = kind == "batch"
 		}
 	}
 	if j.at.Filename == "" {
@@ -56,16 +57,20 @@ func (j *jobFile) inspect(label string, body *hclsyntax.Body) error {
 	return p.err()
 }
 
-func refuseUnqueueable(job *hclsyntax.Body, p *problems) {
-	if kind, _ := literalAttribute(job, "type"); kind == "system" || kind == "sysbatch" {
+// inspectKind looks at how the job is started.
+func (j *jobFile) inspectKind(file, job *hclsyntax.Body, p *problems) {
+	kind, fixed := literalAttribute(job, "type")
+	if kind == "system" || kind == "sysbatch" {
 		p.add(job.Attributes["type"].NameRange, systemRefusal, kind)
+		return
 	}
+	service := fixed && kind != "batch" || job.Attributes["type"] == nil
 	for _, b := range job.Blocks {
-		switch b.Type {
-		case "periodic":
-			p.add(b.TypeRange, periodicRefusal)
-		case "parameterized":
-			p.add(b.TypeRange, parameterizedRefusal)
+		if b.Type == "parameterized" {
+			j.dispatch = j.readDispatch(file, b)
+		}
+		if service && (b.Type == "parameterized" || b.Type == "periodic" && b.Body.Attributes["enabled"] == nil) {
+			p.add(b.TypeRange, batchOnlyRefusal, b.Type)
 		}
 	}
 }
@@ -91,10 +96,7 @@ func (j *jobFile) inspectBlocks(body *hclsyntax.Body) {
 		case "service":
 			j.inspectService(b)
 		case "volume":
-			source, fixed := literalAttribute(b.Body, "source")
-			if readOnly, _ := literalAttribute(b.Body, "read_only"); fixed && readOnly != "true" {
-				j.warnings.add(b.TypeRange, volumeWarning, source)
-			}
+			j.inspectVolume(b)
 		case "template":
 			j.inspectTemplate(b.Body)
 		case "config":
@@ -102,6 +104,23 @@ func (j *jobFile) inspectBlocks(body *hclsyntax.Body) {
 		}
 		j.inspectBlocks(b.Body)
 	}
+}
+
+func (j *jobFile) inspectVolume(volume *hclsyntax.Block) {
+	source, fixed := literalAttribute(volume.Body, "source")
+	kind, _ := literalAttribute(volume.Body, "type")
+	mode, _ := literalAttribute(volume.Body, "access_mode")
+	if readOnly, _ := literalAttribute(volume.Body, "read_only"); fixed && readOnly != "true" {
+		j.warnings.add(volume.TypeRange, warningForVolume(kind, mode), source)
+	}
+}
+
+// warningForVolume says what it means that every request writes to one volume.
+func warningForVolume(kind, accessMode string) string {
+	if strings.HasSuffix(accessMode, "-single-writer") || kind == "csi" && accessMode == "single-node-writer" {
+		return soleVolumeWarning
+	}
+	return volumeWarning
 }
 
 func (j *jobFile) addPort(label string) {

@@ -32,6 +32,14 @@ func (o jsonObject) text(key string) string {
 	return ""
 }
 
+func (o jsonObject) texts(key string) (texts []string) {
+	list, _ := o.get(key).([]any)
+	for _, element := range list {
+		texts = append(texts, fmt.Sprint(element))
+	}
+	return texts
+}
+
 func (o jsonObject) object(key string) jsonObject {
 	object, _ := o.get(key).(map[string]any)
 	return object
@@ -57,19 +65,21 @@ func readJSONJob(label, text string) (*jobFile, error) {
 	if wrapped := job.object("Job"); wrapped != nil {
 		job = wrapped
 	}
-	j := &jobFile{name: job.text("ID"), at: lineOf(label, 1), text: text}
+	j := &jobFile{name: job.text("ID"), at: lineOf(label, 1), text: text, batch: job.text("Type") == "batch"}
 	if j.name == "" {
 		j.name = job.text("Name")
 	}
 	switch kind := job.text("Type"); {
 	case kind == "system" || kind == "sysbatch":
 		return nil, problemAt(j.find(`"`+kind+`"`), systemRefusal, kind)
-	case job.get("Periodic") != nil:
-		return nil, problemAt(j.find(`"Periodic"`), periodicRefusal)
-	case job.get("ParameterizedJob") != nil:
-		return nil, problemAt(j.find(`"ParameterizedJob"`), parameterizedRefusal)
 	case len(job.objects("TaskGroups")) == 0:
 		return nil, problemAt(j.at, `the job has no "TaskGroups"; expected the JSON that "nomad job run -output" prints`)
+	}
+	if block := job.object("ParameterizedJob"); block != nil {
+		j.dispatch = &dispatch{
+			at: j.find(`"ParameterizedJob"`), payload: block.text("Payload"),
+			required: block.texts("MetaRequired"), optional: block.texts("MetaOptional"),
+		}
 	}
 	for _, group := range job.objects("TaskGroups") {
 		j.inspectJSONGroup(group)
@@ -106,7 +116,7 @@ func (j *jobFile) inspectJSONGroup(group jsonObject) {
 	volumes := group.object("Volumes")
 	for _, name := range slices.Sorted(maps.Keys(volumes)) {
 		if volume := volumes.object(name); volume.text("ReadOnly") != "true" {
-			j.warnings.add(j.find(`"Volumes"`), volumeWarning, volume.text("Source"))
+			j.warnings.add(j.find(`"Volumes"`), warningForVolume(volume.text("Type"), volume.text("AccessMode")), volume.text("Source"))
 		}
 	}
 }

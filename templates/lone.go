@@ -1,6 +1,7 @@
 package templates
 
 import (
+	"path"
 	"slices"
 	"strings"
 
@@ -14,7 +15,7 @@ import (
 const loneStage = "main"
 
 // loneDocument makes the document that a job file would have if its author
-// wrote one: an input for each variable, one stage, and its addresses.
+// wrote one: an input for each parameter and variable, one stage, and its addresses.
 func loneDocument(from origin) (*document, error) {
 	name, err := loneJobName(from.source)
 	if err != nil {
@@ -25,13 +26,17 @@ func loneDocument(from origin) (*document, error) {
 		return nil, err
 	}
 	doc := &document{name: slug(job.name)}
-	vars := newObject(job.at, from)
-	for _, variable := range job.variables {
-		doc.blocks = append(doc.blocks, &block{keyword: "input", name: variable.name, body: variable.asInput(from)})
-		vars.set(variable.name, generated("input."+variable.name, variable.at, from))
-	}
 	stage := newObject(job.at, from)
 	stage.set("file", constantLeaf(cty.StringVal(name), job.at, from))
+	if job.dispatch != nil {
+		if err := job.dispatch.addInputs(doc, stage, from); err != nil {
+			return nil, err
+		}
+	}
+	vars := newObject(job.at, from)
+	for _, variable := range job.variables {
+		vars.set(variable.name, doc.addInput(variable.name, "var_", variable.asInput(from)))
+	}
 	if len(vars.keys) > 0 {
 		stage.set("vars", vars)
 	}
@@ -44,20 +49,37 @@ func loneDocument(from origin) (*document, error) {
 	return doc, nil
 }
 
-func loneJobName(source Source) (string, error) {
+// addInput adds an input block, and returns a reference to it. A name that is taken gets the prefix.
+func (d *document) addInput(name, prefix string, body *value) *value {
+	for d.find("input", name) != nil {
+		name = prefix + name
+	}
+	d.blocks = append(d.blocks, &block{keyword: "input", name: name, body: body})
+	if !hclsyntax.ValidIdentifier(name) {
+		return generated("input["+quote(name)+"]", body.at, body.origin)
+	}
+	return generated("input."+name, body.at, body.origin)
+}
+
+func loneJobName(source sourceReader) (string, error) {
 	names := source.names()
 	if len(names) == 1 {
 		return names[0], nil
 	}
-	jobs := slices.DeleteFunc(names, func(name string) bool { return !looksLikeJob(name, source.Files[name]) })
+	jobs := slices.DeleteFunc(names, func(name string) bool { return !looksLikeJob(source, name) })
 	for _, job := range slices.Clone(jobs) {
-		included := includedFiles(job, source.Files[job])
+		included := includedFiles(source, job)
 		jobs = slices.DeleteFunc(jobs, func(name string) bool { return name != job && slices.Contains(included, name) })
 	}
 	switch len(jobs) {
 	case 1:
 		return jobs[0], nil
 	case 0:
+		for _, name := range source.names() {
+			if _, err := source.readText(name); err != nil && slices.Contains([]string{".nomad", ".hcl", ".json"}, path.Ext(name)) {
+				return "", err
+			}
+		}
 		return "", problemAt(lineOf("", 0), "there is neither %s nor a Nomad job file; \"usher template init\" writes a starter", mainFile)
 	}
 	return "", problemAt(lineOf("", 0), "there are several job files (%s) and no %s to order them; add one, or push one job file", strings.Join(jobs, ", "), mainFile)

@@ -46,7 +46,9 @@ func (r *run) samples() *evaluator {
 	stages := known["stage"].AsValueMap()
 	for name := range maps.Keys(stages) {
 		if !stages[name].IsKnown() {
-			stages[name] = r.t.sampleOutputs(r.t.Stage(name))
+			if stages[name] = r.t.sampleOutputs(r.t.Stage(name)); r.varied {
+				stages[name] = varied(stages[name])
+			}
 		}
 	}
 	variables := map[string]cty.Value{"stage": cty.ObjectVal(stages)}

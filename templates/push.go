@@ -35,6 +35,10 @@ type PushOptions struct {
 // Draft loads a source with its imports as a push would, and stores nothing.
 // A template that is wrong gives an *Error.
 func (s *Store) Draft(ctx context.Context, source Source) (*Template, error) {
+	return s.draft(ctx, sourceReader{Source: source})
+}
+
+func (s *Store) draft(ctx context.Context, source sourceReader) (*Template, error) {
 	if source.Name == "" && source.check() == nil {
 		source.Name = source.ownName()
 	}
@@ -57,7 +61,7 @@ func (s *Store) Draft(ctx context.Context, source Source) (*Template, error) {
 
 // Push stores a source as the next revision, even if nothing has changed.
 func (s *Store) Push(ctx context.Context, source Source, options PushOptions) (Revision, error) {
-	return s.push(ctx, source, options, Entry{Action: ActionPush})
+	return s.push(ctx, sourceReader{Source: source}, options, Entry{Action: ActionPush})
 }
 
 // Rollback pushes an earlier revision's files again, as a new revision.
@@ -73,11 +77,11 @@ func (s *Store) Rollback(ctx context.Context, ref string, options PushOptions) (
 	if err != nil {
 		return Revision{}, err
 	}
-	return s.push(ctx, source, options, Entry{Action: ActionRollback, From: found[0].pin.Revision})
+	return s.push(ctx, sourceReader{Source: source, stored: true}, options, Entry{Action: ActionRollback, From: found[0].pin.Revision})
 }
 
-func (s *Store) push(ctx context.Context, source Source, options PushOptions, entry Entry) (Revision, error) {
-	t, err := s.Draft(ctx, source)
+func (s *Store) push(ctx context.Context, source sourceReader, options PushOptions, entry Entry) (Revision, error) {
+	t, err := s.draft(ctx, source)
 	if err == nil && options.Check != nil {
 		err = options.Check(ctx, t)
 	}

@@ -39,6 +39,8 @@ type run struct {
 	exact *evaluator
 	// sampled, made on first use, has placeholders for that.
 	sampled *evaluator
+	// varied asks for other placeholders than usual.
+	varied bool
 }
 
 func (t *Template) newRun(scope Scope) (*run, error) {

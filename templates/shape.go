@@ -38,6 +38,9 @@ func (b *builder) findShape() {
 	for _, stage := range b.t.Stages {
 		stage.when.leaves(nil, func(_ []string, leaf *value) { b.addToShape(leaf) })
 		stage.config.leaves(nil, func(path []string, leaf *value) {
+			if stage.job != nil && (path[0] == metaKey || path[0] == payloadKey) {
+				return
+			}
 			shapes := func(use variableUse) bool { return use.effect != onContent && use.overlaps(path[1:]) }
 			if stage.job == nil || path[0] != "vars" || slices.ContainsFunc(stage.job.uses, shapes) {
 				b.addToShape(leaf)

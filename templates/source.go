@@ -84,7 +84,7 @@ func readFolder(folder fs.FS) (Source, error) {
 		return nil
 	})
 	for _, name := range source.names() {
-		if err == nil && looksLikeJob(name, source.Files[name]) {
+		if err == nil && looksLikeJob(sourceReader{Source: source}, name) {
 			err = source.takeIncluded(folder, name)
 		}
 	}
@@ -102,7 +102,7 @@ func readLoneJob(folder fs.FS, name string) (Source, error) {
 // takeIncluded adds the files that a job file names. One that cannot be read
 // is left out here, and reported with its line when the job file is loaded.
 func (s Source) takeIncluded(folder fs.FS, job string) error {
-	for _, name := range includedFiles(job, s.Files[job]) {
+	for _, name := range includedFiles(sourceReader{Source: s}, job) {
 		if err := s.take(folder, name); err != nil && !errors.Is(err, errNotAFile) {
 			return err
 		}
@@ -164,18 +164,9 @@ func (s Source) check() error {
 	return nil
 }
 
-// text returns a file that is to be parsed. HCL wants a newline at the end.
-func (s Source) text(name string) (string, error) {
-	text, err := decodeText(name, s.Files[name])
-	if err == nil && !strings.HasSuffix(text, "\n") {
-		text += "\n"
-	}
-	return text, err
-}
-
 // ownName is the name that the files give themselves, if they can be parsed.
 func (s Source) ownName() string {
-	if doc, err := parseDocument(s, origin{}); err == nil {
+	if doc, err := parseDocument(sourceReader{Source: s}, origin{}); err == nil {
 		return doc.name
 	}
 	return ""

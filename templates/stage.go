@@ -186,6 +186,7 @@ func (b *builder) warn() {
 			stage.job.warnOfLookups(services, &warnings)
 		}
 	}
+	b.warnOfLease(&warnings)
 	if len(b.t.Stages) == 0 {
 		warnings.add(lineOf("", 0), "the template has no stages: it can be imported, but not requested")
 	}

@@ -151,7 +151,7 @@ func (s *Store) loadPins(ctx context.Context, pins string) (*Template, error) {
 	if err != nil {
 		return nil, err
 	}
-	t, err := load(source, revision, next)
+	t, err := load(sourceReader{Source: source, stored: true}, revision, next)
 	if err != nil {
 		return nil, err
 	}

@@ -46,11 +46,16 @@ type Template struct {
 
 	merged *document
 	shape  shapeValues
+	// preemptible lets its environments be displaced, after a warning of grace.
+	preemptible bool
+	grace       time.Duration
 }
 
 // Lease limits how long a claimed environment lives. Zero is no limit.
 type Lease struct {
 	Idle, Warn, Max time.Duration
+	// TimeLimit is how long batch stages may run, unless a request asks for less.
+	TimeLimit time.Duration
 }
 
 // Pool asks for environments to be kept ready.

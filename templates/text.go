@@ -8,38 +8,51 @@ import (
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-// decodeText returns a file as UTF-8 with LF line ends, however it was saved.
-func decodeText(name string, data []byte) (string, error) {
-	if order, ok := utf16Order(data); ok {
-		decoded, err := unicode.UTF16(order, unicode.UseBOM).NewDecoder().Bytes(data)
-		if err != nil || len(data)%2 != 0 {
-			return "", problemAt(lineOf(name, 0), "the file starts as UTF-16 but is cut short; save it as UTF-8")
-		}
-		data = decoded
-	}
-	if at := firstNonText(data); at >= 0 {
-		line := 1 + bytes.Count(data[:at], []byte("\n"))
-		return "", problemAt(lineOf(name, line), "byte 0x%02x is not UTF-8 text; save the file as UTF-8", data[at])
-	}
-	text := strings.ReplaceAll(strings.TrimLeft(string(data), "\ufeff"), "\r\n", "\n")
-	if !strings.Contains(text, "\n") {
-		text = strings.ReplaceAll(text, "\r", "\n")
-	}
-	return text, nil
+// sourceReader reads a source's files as text.
+type sourceReader struct {
+	Source
+	// stored is set for a revision that is in the store already.
+	stored bool
 }
 
-// utf16Order knows UTF-16 by its mark or, since these files start in ASCII, by
-// a zero in every other byte.
-func utf16Order(data []byte) (unicode.Endianness, bool) {
-	switch {
-	case bytes.HasPrefix(data, []byte{0xff, 0xfe}), len(data) >= 4 && data[0] != 0 && data[1] == 0 && data[3] == 0:
-		return unicode.LittleEndian, true
-	case bytes.HasPrefix(data, []byte{0xfe, 0xff}), len(data) >= 4 && data[0] == 0 && data[1] != 0 && data[2] == 0:
-		return unicode.BigEndian, true
+// readText returns a file as UTF-8 with LF line ends. The file is UTF-8 unless
+// it has a byte order mark that says otherwise.
+func (r sourceReader) readText(name string) (string, error) {
+	const fix = "save the file as UTF-8"
+	data := r.Files[name]
+	if r.stored {
+		data = addMissingMark(data)
 	}
-	return unicode.BigEndian, false
+	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	if at := firstNonText(text); at >= 0 {
+		line := 1 + bytes.Count(text[:at], []byte("\n"))
+		return "", problemAt(lineOf(name, line), "byte 0x%02x is not UTF-8 text; %s", text[at], fix)
+	}
+	// The decoder would pass over half a character at the end of UTF-16.
+	if err != nil || len(data)%2 != 0 && !utf8.Valid(data) {
+		return "", problemAt(lineOf(name, 0), "the file starts as UTF-16 but is cut short; %s", fix)
+	}
+	return unifyLineEnds(strings.TrimLeft(string(text), "\ufeff")), nil
+}
+
+// readCode is readText for a file that is to be parsed. HCL wants a newline at the end.
+func (r sourceReader) readCode(name string) (string, error) {
+	text, err := r.readText(name)
+	if err == nil && !strings.HasSuffix(text, "\n") {
+		text += "\n"
+	}
+	return text, err
+}
+
+// unifyLineEnds leaves a lone CR as it is in a file that ends its lines otherwise.
+func unifyLineEnds(text string) string {
+	if strings.Contains(text, "\n") {
+		return strings.ReplaceAll(text, "\r\n", "\n")
+	}
+	return strings.ReplaceAll(text, "\r", "\n")
 }
 
 func firstNonText(data []byte) int {

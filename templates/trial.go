@@ -35,9 +35,7 @@ func (t *Template) Try(stage *Stage) (Trial, error) {
 		}
 		trial.Guessed = append(trial.Guessed, "when")
 	}
-	unconditional := *stage
-	unconditional.when, unconditional.OnFailureOf = nil, nil
-	instance, err := r.instance(&unconditional)
+	instance, err := r.unconditionally(stage)
 	trial.Config = instance.Config
 	if err == nil {
 		return trial, nil
@@ -52,6 +50,13 @@ func (t *Template) Try(stage *Stage) (Trial, error) {
 		return Trial{}, certain
 	}
 	return trial, err
+}
+
+// unconditionally works out a stage as if it were sure to run.
+func (r *run) unconditionally(stage *Stage) (Instance, error) {
+	unconditional := *stage
+	unconditional.when, unconditional.OnFailureOf = nil, nil
+	return r.instance(&unconditional)
 }
 
 // guessed trusts the default of an input only if the stage runs with defaults.

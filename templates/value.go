@@ -13,7 +13,7 @@ type origin struct {
 	// pin is "name:3", and imported says that it is not the template itself.
 	pin      string
 	imported bool
-	source   Source
+	source   sourceReader
 }
 
 // label names one of the revision's files in messages.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -22,14 +22,14 @@ func rejectCommand(a *app) *cobra.Command {
 }
 
 func decisionCommand(a *app, verb, summary string) *cobra.Command {
-	var decision api.Decision
+	var decision wire.Decision
 	var owner string
 	command := &cobra.Command{
 		Use:   verb + " REQUEST",
 		Short: summary,
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var decided api.Approvals
+			var decided wire.Approvals
 			call := client.Call{Method: http.MethodPost, Path: client.Path("approvals", args[0], verb), Query: url.Values{"owner": {owner}}, Body: decision}
 			if err := a.client.Do(cmd.Context(), call, &decided); err != nil {
 				return err
@@ -66,7 +66,7 @@ func approvalsCommand(a *app) *cobra.Command {
 		Short: "List the tasks that await your groups, or one request's with their decisions",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var page api.Approvals
+			var page wire.Approvals
 			if len(args) == 1 {
 				if err := a.client.Get(cmd.Context(), client.Path("approvals", args[0]), nil, &page); err != nil {
 					return err
@@ -81,7 +81,7 @@ func approvalsCommand(a *app) *cobra.Command {
 	}
 }
 
-func printInbox(a *app, page api.Approvals) {
+func printInbox(a *app, page wire.Approvals) {
 	if page.Total == 0 {
 		a.note("Nothing awaits your approval.")
 		return
@@ -96,7 +96,7 @@ func printInbox(a *app, page api.Approvals) {
 	}
 }
 
-func printTasks(a *app, tasks []api.Approval) {
+func printTasks(a *app, tasks []wire.Approval) {
 	if len(tasks) == 0 {
 		a.note("The request has no tasks.")
 	}
@@ -119,7 +119,7 @@ func printTasks(a *app, tasks []api.Approval) {
 	}
 }
 
-func standing(task api.Approval) string {
+func standing(task wire.Approval) string {
 	switch {
 	case len(task.Awaiting) > 0:
 		return "awaiting " + strings.Join(task.Awaiting, " and ")

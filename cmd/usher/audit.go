@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/audit"
+	"github.com/usherq/usher/internal/access/audit"
 	"github.com/usherq/usher/internal/client"
 )
 

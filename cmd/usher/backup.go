@@ -11,7 +11,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/backup"
+	"github.com/usherq/usher/internal/store/backup"
 	"github.com/usherq/usher/queue"
 )
 

@@ -6,8 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/admit"
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func queueCapacityCommand(a *app) *cobra.Command {
@@ -18,7 +17,7 @@ func queueCapacityCommand(a *app) *cobra.Command {
 		Example: "usher queue capacity workshop -i size=large",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var room api.Room
+			var room wire.Room
 			if err := a.client.Get(cmd.Context(), "/queue/capacity", url.Values{"template": args, "input": inputs}, &room); err != nil {
 				return err
 			}
@@ -34,16 +33,16 @@ func queueCapacityCommand(a *app) *cobra.Command {
 	return command
 }
 
-func printCapacity(a *app, c admit.Capacity) {
+func printCapacity(a *app, c wire.Capacity) {
 	t := a.table("RESOURCE", "NODES", "TOTAL", "USHER", "OTHER", "FREE")
 	t.row("memory/MB", c.Nodes, c.Total.MemoryMB, c.Used.MemoryMB-c.Other.MemoryMB, c.Other.MemoryMB, c.Total.MemoryMB-c.Used.MemoryMB)
 	t.row("cpu/MHz", c.Nodes, c.Total.CPU, c.Used.CPU-c.Other.CPU, c.Other.CPU, c.Total.CPU-c.Used.CPU)
 	t.flush()
 }
 
-func printFit(a *app, template string, fit admit.Fit) {
+func printFit(a *app, template string, fit wire.Fit) {
 	count := func(n int) string {
-		if n == admit.MostCounted {
+		if n == wire.MostCounted {
 			return fmt.Sprint("at least ", n)
 		}
 		return fmt.Sprint(n)

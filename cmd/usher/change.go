@@ -13,16 +13,16 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/engine"
+	"github.com/usherq/usher/internal/wire"
 )
 
 // changeFlags is the flags of usher change.
 type changeFlags struct {
 	inputFlags
 	waitFlags
-	body   api.Change
+	body   wire.Change
 	reset  []string
 	owner  string
 	dryRun bool
@@ -82,7 +82,7 @@ func (c *changeFlags) run(ctx context.Context, a *app, ref string) error {
 	// The edit is sent, and not the plan's ID: that would go stale whenever an
 	// earlier change is still being applied.
 	call.Query = url.Values{"owner": {c.owner}}
-	var r api.Request
+	var r wire.Request
 	if err := a.client.Do(ctx, call, &r); err != nil {
 		return err
 	}

@@ -9,7 +9,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -34,8 +34,11 @@ func describeEvent(event *queue.Event) (subject, text string) {
 	return event.Type, joinParts(": ", event.Stage, detail)
 }
 
-func describePosition(p api.Position) string {
-	text := joinParts(": ", fmt.Sprint("position ", p.Position), p.Reason)
+func describePosition(p wire.Position) string {
+	text := p.Reason
+	if p.Position > 0 { // A member of an array may not be on the list yet.
+		text = joinParts(": ", fmt.Sprint("position ", p.Position), p.Reason)
+	}
 	if p.ETASeconds != nil {
 		text += "; starts in about " + estimate(p.ETASeconds)
 	}
@@ -78,7 +81,7 @@ func asPairs[V any](values map[string]V) []string {
 }
 
 // stageOrder lists a request's stages, parents first.
-func stageOrder(r *api.Request) []string {
+func stageOrder(r *wire.Request) []string {
 	var order []string
 	seen := map[string]bool{}
 	var visit func(string)
@@ -110,8 +113,10 @@ func addressesOf(stage queue.StageStatus) []string {
 }
 
 // stateOf adds to a request's state what it alone does not say.
-func stateOf(r *api.Request) string {
+func stateOf(r *wire.Request) string {
 	switch {
+	case r.Running:
+		return "running"
 	case r.State == queue.Claimed && r.Degraded:
 		return "claimed (degraded)"
 	case r.State == queue.Claimed && r.Change != nil && !r.Change.Over():
@@ -120,7 +125,7 @@ func stateOf(r *api.Request) string {
 	return r.State
 }
 
-func templateOf(r *api.Request) string { return fmt.Sprintf("%s:%d", r.Template, r.Revision) }
+func templateOf(r *wire.Request) string { return fmt.Sprintf("%s:%d", r.Template, r.Revision) }
 
 // exitCodesOf gives a batch stage's exit codes by task.
 func exitCodesOf(stage queue.StageStatus) map[string]any {

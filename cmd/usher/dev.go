@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,7 +16,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/usherq/usher/internal/client"
-	"github.com/usherq/usher/internal/devstack"
+	"github.com/usherq/usher/internal/stack/devstack"
 	"github.com/usherq/usher/templates"
 )
 
@@ -39,6 +40,9 @@ The three programs are looked for in $USHER_TOOLS, in .tools/bin at or above the
 working directory or this program, and on PATH. If one is missing and $USHER_TOOLS
 is not set, all three are fetched, once, into the folder usher in your cache folder.
 
+With --docker, jobs may also use the engine that $DOCKER_HOST names, or else the
+machine's own. Bridge mode needs root and the CNI plugins as well.
+
 Any flag of usher serve but --redis may be given.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
@@ -52,6 +56,8 @@ Any flag of usher serve but --redis may be given.`,
 	flags.IntVar(&d.options.CPU, "cpu", 100_000, "the `MHz` that Nomad may hand out")
 	flags.IntVar(&d.options.MemoryMB, "memory", 20_000, "the `MB` that Nomad may hand out; try 300 to see guestbooks wait")
 	flags.BoolVar(&d.options.Docker, "docker", false, "let jobs use the docker driver as well as raw_exec")
+	flags.StringVar(&d.options.CNIPath, "cni-path", "", "the `folder` of the CNI plugins, for bridge mode (default: Nomad's, /opt/cni/bin)")
+	flags.StringVar(&d.options.InfraImage, "infra-image", "", "with --docker, the `image` that holds a bridge network open (default: Nomad's, which it pulls)")
 	return command
 }
 
@@ -107,18 +113,24 @@ func (d *dev) prepare(ctx context.Context, stack *devstack.Stack) error {
 	if err != nil {
 		return err
 	}
-	d.serve.Redis = stack.RedisURL
+	d.serve.Redis, d.serve.Store = stack.RedisURL, cmp.Or(d.serve.Store, filepath.Join(stack.Dir, "store"))
 	err = errors.Join(stack.Provide("usher", self), os.Setenv("NOMAD_ADDR", stack.NomadAddr), os.Setenv("CONSUL_HTTP_ADDR", stack.ConsulAddr))
 	if err != nil {
 		return err
 	}
 	return storeFlags{stack.RedisURL, d.serve.Installation}.with(func(client redis.UniversalClient, prefix string) error {
-		return loadExamples(ctx, templates.NewStore(client, prefix))
+		return d.loadExamples(ctx, templates.NewStore(client, prefix))
 	})
 }
 
-func loadExamples(ctx context.Context, store *templates.Store) error {
+// dockerExample is the one example that cannot run without --docker.
+const dockerExample = "visits"
+
+func (d *dev) loadExamples(ctx context.Context, store *templates.Store) error {
 	for _, example := range templates.Examples() {
+		if example.Name == dockerExample && !d.options.Docker {
+			continue
+		}
 		_, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example", Check: withoutPool})
 		if err != nil && !errors.Is(err, errHasPool) {
 			return fmt.Errorf("load the example %s: %w", example.Name, err)
@@ -146,6 +158,10 @@ func (d *dev) welcome(url string, stack *devstack.Stack) {
 	if url != client.DefaultAddr {
 		setUp += "  export USHER_ADDR=" + url + "\n"
 	}
+	var inDocker string
+	if d.options.Docker {
+		inDocker = fmt.Sprintf("  usher submit %-12s # starts one in Docker\n", dockerExample)
+	}
 	_ = d.show(addresses, func() {
 		d.say(`
 Usher is ready at %s
@@ -158,10 +174,10 @@ Usher is ready at %s
 In another terminal, try:
 
 %s  usher submit guestbook    # starts an environment and prints its URL
-  usher status              # lists your requests
+%s  usher status              # lists your requests
   usher release ID          # removes one
 
-Ctrl-C stops everything.`, url, stack.NomadAddr, stack.ConsulAddr, stack.RedisURL, stack.Dir, setUp)
+Ctrl-C stops everything.`, url, stack.NomadAddr, stack.ConsulAddr, stack.RedisURL, stack.Dir, setUp, inDocker)
 	})
 }
 

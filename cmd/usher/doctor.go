@@ -7,7 +7,7 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/doctor"
+	"github.com/usherq/usher/internal/server/doctor"
 )
 
 func doctorCommand(a *app) *cobra.Command {

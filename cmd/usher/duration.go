@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/usherq/usher/internal/duration"
+	"github.com/usherq/usher/internal/base/duration"
 )
 
 // durationFlag is pflag's DurationVar, but takes whatever the API does, such as 7d.

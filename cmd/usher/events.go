@@ -12,14 +12,14 @@ import (
 )
 
 func eventsCommand(a *app) *cobra.Command {
-	var selection selectionFlags
+	var selection searchFlags
 	var types []string
 	var after string
 	command := &cobra.Command{
 		Use:     "events",
 		Short:   "Follow the events of many requests",
-		Long:    "Follow the events of many requests until Ctrl-C. With --json, each is one line.",
-		Example: "usher events --template workshop --type claimed,ended",
+		Long:    "Follow the events of many requests until Ctrl-C, or the time in --until. With --json, each is one line.",
+		Example: "usher events --template workshop --type claimed,ended\nusher events --since 2h --until now --type failed",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			query := selection.query()

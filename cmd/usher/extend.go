@@ -3,7 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func extendCommand(a *app) *cobra.Command {
@@ -14,7 +14,7 @@ func extendCommand(a *app) *cobra.Command {
 		Example: "usher extend pr-42 2h",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			r, err := actOn(cmd, a, args[0], owner, "extend", api.Extension{TTL: api.Scalar(args[1])})
+			r, err := actOn(cmd, a, args[0], owner, "extend", wire.Extension{TTL: wire.Scalar(args[1])})
 			if err != nil {
 				return err
 			}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
-	"github.com/usherq/usher/internal/plan"
+	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
 
@@ -17,7 +17,7 @@ func graphCommand(a *app) *cobra.Command {
 		Short: "Show which requests use which others' outputs",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var graph api.Graph
+			var graph wire.Graph
 			if err := a.client.Get(cmd.Context(), "/graph", nil, &graph); err != nil {
 				return err
 			}
@@ -26,12 +26,12 @@ func graphCommand(a *app) *cobra.Command {
 	}
 }
 
-func printGraph(a *app, graph api.Graph) {
+func printGraph(a *app, graph wire.Graph) {
 	if len(graph.Edges) == 0 {
 		a.note("No request depends on another.")
 		return
 	}
-	nodes := map[string]api.GraphNode{}
+	nodes := map[string]wire.GraphNode{}
 	for _, node := range graph.Nodes {
 		nodes[node.ID] = node
 	}
@@ -54,7 +54,7 @@ func templateGraphCommand(a *app) *cobra.Command {
 				return err
 			}
 			// Only a stored template, or one with imports, needs the server.
-			var chart api.Chart
+			var chart wire.Chart
 			if template, err := templates.Load(files.Source(ref)); err == nil {
 				chart.Mermaid = plan.Mermaid(template)
 			} else if err := a.client.Post(cmd.Context(), templatePath(ref, "graph"), files, &chart); err != nil {

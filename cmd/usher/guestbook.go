@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/guestbook"
-	"github.com/usherq/usher/internal/redisconn"
+	"github.com/usherq/usher/internal/stack/guestbook"
+	"github.com/usherq/usher/internal/store/redisconn"
 )
 
 // guestbookCommand is the example's web app. It lives in this binary so that

@@ -10,18 +10,19 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/wire"
 )
 
 // inputFlags gives a template's inputs.
 type inputFlags struct {
-	pairs []string
-	file  string
+	pairs         []string
+	file, payload string
 }
 
 func (f *inputFlags) addTo(command *cobra.Command) {
 	command.Flags().StringArrayVarP(&f.pairs, "input", "i", nil, "an input, as `name=value`, with JSON for a list or a map; may be repeated")
 	command.Flags().StringVar(&f.file, "input-file", "", "a JSON `file` of inputs, or - for standard input; it keeps secrets out of the shell's history")
+	command.Flags().StringVar(&f.payload, "payload", "", "a text `file`, or - for standard input, to give as the input payload of a parameterized job")
 }
 
 // inputs sends each -i as text, which the server reads as the input's type.
@@ -32,11 +33,22 @@ func (f *inputFlags) inputs(stdin io.Reader) (map[string]json.RawMessage, error)
 		if err != nil {
 			return nil, fmt.Errorf("--input-file: %w", err)
 		}
-		if inputs, err = api.ParseObject(text); err != nil {
+		if inputs, err = wire.ParseObject(text); err != nil {
 			return nil, fmt.Errorf("--input-file %s: %w", f.file, err)
 		}
 	}
-	pairs, err := parsePairs("--input", f.pairs)
+	given := f.pairs
+	if f.payload != "" {
+		text, err := readFileOrStdin(f.payload, stdin)
+		if err != nil {
+			return nil, fmt.Errorf("--payload: %w", err)
+		}
+		if !utf8.Valid(text) {
+			return nil, fmt.Errorf("--payload %s is not UTF-8 text; save it as UTF-8, or send it as base64", f.payload)
+		}
+		given = append([]string{"payload=" + string(text)}, given...)
+	}
+	pairs, err := parsePairs("--input", given)
 	for name, value := range pairs {
 		inputs[name], _ = json.Marshal(value) // any string encodes
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func inviteCommand(a *app) *cobra.Command {
@@ -22,10 +22,10 @@ template. A browser takes a seat with its first request.`,
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var made struct {
-				api.InvitationLink
+				wire.InvitationLink
 				URL string `json:"url"`
 			}
-			body := api.NewInvitation{Template: args[0], Seats: seats, TTL: api.Scalar(lifetime.String())}
+			body := wire.NewInvitation{Template: args[0], Seats: seats, TTL: wire.Scalar(lifetime.String())}
 			if err := a.client.Post(cmd.Context(), "/invitations", body, &made); err != nil {
 				return err
 			}
@@ -49,7 +49,7 @@ func inviteListCommand(a *app) *cobra.Command {
 		Short: "List the invitations in force",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var list api.Invitations
+			var list wire.Invitations
 			if err := a.client.Get(cmd.Context(), "/invitations", nil, &list); err != nil {
 				return err
 			}
@@ -70,7 +70,7 @@ func inviteRevokeCommand(a *app) *cobra.Command {
 		Short: "Withdraw an invitation and release its guests' requests",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var done api.Revocation
+			var done wire.Revocation
 			if err := a.client.Delete(cmd.Context(), client.Path("invitations", args[0]), &done); err != nil {
 				return err
 			}

@@ -13,40 +13,28 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
-const clearScreen = "\x1b[H\x1b[2J"
-
-// selectionFlags picks requests, or their events.
-type selectionFlags struct {
-	owner, template string
-	labels          []string
-}
-
-func (f *selectionFlags) addTo(command *cobra.Command) {
-	flags := command.Flags()
-	flags.StringVar(&f.owner, "owner", "", "only this `owner`'s")
-	flags.StringVar(&f.template, "template", "", "only those of this `template`")
-	flags.StringArrayVarP(&f.labels, "label", "l", nil, "only those with this label, as `name=value`; may be repeated")
-}
-
-func (f *selectionFlags) query() url.Values {
-	return url.Values{"owner": {f.owner}, "template": {f.template}, "label": f.labels}
-}
+const (
+	clearScreen = "\x1b[H\x1b[2J"
+	// longestPage is the most rows in a table, and mostPageCalls the most calls made to fill one.
+	longestPage   = 500
+	mostPageCalls = 100
+)
 
 // listFlags shapes a table of requests.
 type listFlags struct {
-	selectionFlags
-	state, cursor string
-	limit         int
-	watch         bool
+	searchFlags
+	state, cursor, array string
+	limit                int
+	watch                bool
 }
 
 func (f *listFlags) addTo(command *cobra.Command) {
-	f.selectionFlags.addTo(command)
+	f.searchFlags.addTo(command)
 	flags := command.Flags()
 	flags.StringVar(&f.state, "state", "", "only those in this `state`")
 	flags.IntVar(&f.limit, "limit", 30, "how many to list, up to 500")
@@ -55,7 +43,7 @@ func (f *listFlags) addTo(command *cobra.Command) {
 }
 
 func (f *listFlags) query() url.Values {
-	query := f.selectionFlags.query()
+	query := f.searchFlags.query()
 	query.Set("limit", strconv.Itoa(f.limit))
 	query.Set("cursor", f.cursor)
 	return query
@@ -101,11 +89,34 @@ func (a *app) redraw(screen string) {
 	fmt.Fprintln(a.stdout, screen)
 }
 
+// fillPage reads on after a page that the server cut short, as it does when requests
+// are large or few of them match.
+func (f *listFlags) fillPage(ctx context.Context, a *app, path string, query url.Values, page *wire.RequestPage) error {
+	limit := min(f.limit, longestPage)
+	for calls := 1; page.Next != "" && len(page.Items) < limit && calls < mostPageCalls; calls++ {
+		query.Set("cursor", page.Next)
+		query.Set("limit", strconv.Itoa(limit-len(page.Items)))
+		var more wire.RequestPage
+		if err := a.client.Get(ctx, path, query, &more); err != nil {
+			return err
+		}
+		page.Items, page.Next = append(page.Items, more.Items...), more.Next
+	}
+	if f.cursor == "" && page.Next == "" {
+		page.Total, page.Approximate = len(page.Items), false
+	}
+	return nil
+}
+
 func (f *listFlags) printRequests(ctx context.Context, a *app) error {
 	query := f.query()
 	query.Set("state", f.state)
-	var page api.RequestPage
+	query.Set("parent", f.array)
+	var page wire.RequestPage
 	if err := a.client.Get(ctx, "/job", query, &page); err != nil {
+		return err
+	}
+	if err := f.fillPage(ctx, a, "/job", query, &page); err != nil {
 		return err
 	}
 	return a.show(page, func() {
@@ -113,9 +124,14 @@ func (f *listFlags) printRequests(ctx context.Context, a *app) error {
 			a.say("No requests.")
 			return
 		}
+		if f.array != "" {
+			printMembers(a, page.Items)
+			noteMore(a, page)
+			return
+		}
 		rows := a.table("ID", "NAME", "OWNER", "TEMPLATE", "STATE", "AGE", "REASON")
 		for _, r := range page.Items {
-			rows.row(r.ID, r.Name, r.Owner, templateOf(&r), stateOf(&r), age(&r), clip(joinParts(": ", r.Stage, r.Reason)))
+			rows.row(r.ID, r.Name, r.Owner, templateOf(&r), stateOf(&r), age(&r), clip(reasonOf(&r)))
 		}
 		rows.flush()
 		noteMore(a, page)
@@ -123,8 +139,11 @@ func (f *listFlags) printRequests(ctx context.Context, a *app) error {
 }
 
 func (f *listFlags) printWaitingList(ctx context.Context, a *app) error {
-	var list api.WaitingList
+	var list wire.WaitingList
 	if err := a.client.Get(ctx, "/queue", f.query(), &list); err != nil {
+		return err
+	}
+	if err := f.fillPage(ctx, a, "/queue", f.query(), &list.RequestPage); err != nil {
 		return err
 	}
 	return a.show(list, func() {
@@ -133,7 +152,7 @@ func (f *listFlags) printWaitingList(ctx context.Context, a *app) error {
 		} else {
 			rows := a.table("POSITION", "ID", "OWNER", "TEMPLATE", "PRIORITY", "AGE", "STARTS IN", "REASON")
 			for _, r := range list.Items {
-				rows.row(r.Position, r.ID, r.Owner, templateOf(&r), r.Priority, age(&r), estimate(r.ETASeconds), clip(r.Reason))
+				rows.row(r.Position, r.ID, r.Owner, templateOf(&r), r.Priority, age(&r), estimate(r.ETASeconds), clip(reasonOf(&r)))
 			}
 			rows.flush()
 			noteMore(a, list.RequestPage)
@@ -142,7 +161,7 @@ func (f *listFlags) printWaitingList(ctx context.Context, a *app) error {
 	})
 }
 
-func noteSummary(a *app, list *api.WaitingList) {
+func noteSummary(a *app, list *wire.WaitingList) {
 	var counts []string
 	for _, state := range []string{queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Failed} {
 		if n := list.Counts[state]; n > 0 {
@@ -160,7 +179,7 @@ func noteSummary(a *app, list *api.WaitingList) {
 	}
 }
 
-func noteMore(a *app, page api.RequestPage) {
+func noteMore(a *app, page wire.RequestPage) {
 	total := strconv.Itoa(page.Total)
 	if page.Approximate {
 		total = "at most " + total
@@ -170,7 +189,15 @@ func noteMore(a *app, page api.RequestPage) {
 	}
 }
 
-func age(r *api.Request) string {
+// reasonOf gives an array's counts too, and leaves out a reason that only repeats them.
+func reasonOf(r *wire.Request) string {
+	if r.Members != nil && (r.State == queue.Completed || r.Members.Failed > 0 && r.State == queue.Failed && !r.AdmittedAt.IsZero()) {
+		return membersOf(r)
+	}
+	return joinParts(": ", membersOf(r), r.Stage, r.Reason)
+}
+
+func age(r *wire.Request) string {
 	return estimate(new(int(time.Since(r.CreatedAt).Seconds())))
 }
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 )
@@ -21,12 +21,13 @@ func logsCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "logs REQUEST [STAGE]",
 		Short: "Print what a request's tasks have written",
-		Long: `Print what a request's tasks have written, with sensitive values masked. Once its
-jobs are gone, only the last lines of a failed or a batch stage are left.`,
+		Long: `Print what a request's tasks have written, with sensitive values masked. The logs
+of a batch, and of a stage that failed or was replaced, outlive their jobs. The
+lines of a run that rolled back the latest change are marked "failed change".`,
 		Example: "usher logs pr-42 web --follow",
 		Args:    cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var r api.Request
+			var r wire.Request
 			if err := a.client.Get(cmd.Context(), client.Path("job", args[0]), url.Values{"owner": {owner}}, &r); err != nil {
 				return err
 			}
@@ -64,12 +65,18 @@ func printLogLine(a *app, data json.RawMessage) error {
 	if line.Task == line.Stage {
 		line.Task = ""
 	}
-	a.say("[%s] %s", plain(joinParts("/", line.Stage, line.Task)), line.Text)
+	source := joinParts("/", line.Stage, line.Task)
+	if line.Change != "" {
+		source += ", failed change"
+	}
+	a.say("[%s] %s", plain(source), line.Text)
 	return nil
 }
 
-func whyNoLogs(r *api.Request) string {
+func whyNoLogs(r *wire.Request) string {
 	switch {
+	case r.Members != nil:
+		return "an array has none of its own; name a member, as in usher logs " + r.ID + "-0"
 	case r.State == queue.Waiting:
 		return "the request is still waiting"
 	case queue.Request{State: r.State}.Ended():

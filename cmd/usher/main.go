@@ -20,10 +20,15 @@ func commands(a *app) []section {
 		{"Requests", []*cobra.Command{
 			submitCommand(a),
 			statusCommand(a),
+			waitCommand(a),
 			logsCommand(a),
+			resultsCommand(a),
+			filesCommand(a),
 			changeCommand(a),
 			extendCommand(a),
+			retryCommand(a),
 			releaseCommand(a),
+			scheduleCommand(a),
 		}},
 		{"Approvals and stages", []*cobra.Command{
 			approvalsCommand(a),
@@ -40,6 +45,8 @@ func commands(a *app) []section {
 		{"Operating", []*cobra.Command{
 			queueCommand(a),
 			poolCommand(a),
+			teamCommand(a),
+			usageCommand(a),
 			eventsCommand(a),
 			webhookCommand(a),
 			orphansCommand(a),

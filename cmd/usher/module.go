@@ -8,9 +8,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/kinds/contract"
+	"github.com/usherq/usher/internal/wire"
 )
 
 const moduleSecretHelp = "the `secret` that the module checks signatures with"
@@ -25,7 +25,7 @@ func moduleCommand(a *app) *cobra.Command {
 }
 
 func moduleAddCommand(a *app) *cobra.Command {
-	var body api.NewModule
+	var body wire.NewModule
 	command := &cobra.Command{
 		Use:   "add URL",
 		Short: "Register a module, or read its description again",
@@ -35,7 +35,7 @@ func moduleAddCommand(a *app) *cobra.Command {
 				return errNoModuleSecret
 			}
 			body.URL = args[0]
-			var module api.Module
+			var module wire.Module
 			if err := a.client.Post(cmd.Context(), "/modules", body, &module); err != nil {
 				return err
 			}
@@ -54,7 +54,7 @@ func moduleListCommand(a *app) *cobra.Command {
 		Short: "List every kind of stage",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var modules api.Modules
+			var modules wire.Modules
 			if err := a.client.Get(cmd.Context(), "/modules", nil, &modules); err != nil {
 				return err
 			}

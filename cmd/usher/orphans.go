@@ -6,7 +6,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/engine"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func orphansCommand(a *app) *cobra.Command {
@@ -23,7 +24,7 @@ back empty or stale. Someone may still be using one, so Usher leaves them runnin
 }
 
 func listOrphans(ctx context.Context, a *app) error {
-	var orphans api.Orphans
+	var orphans wire.List[engine.Orphan]
 	if err := a.client.Get(ctx, "/orphans", nil, &orphans); err != nil {
 		return err
 	}
@@ -51,7 +52,7 @@ func orphansStopCommand(a *app) *cobra.Command {
 				return usageError(cmd, errors.New("name the jobs to stop, or give --all"))
 			}
 			if all {
-				var orphans api.Orphans
+				var orphans wire.List[engine.Orphan]
 				if err := a.client.Get(cmd.Context(), "/orphans", nil, &orphans); err != nil {
 					return err
 				}
@@ -59,7 +60,7 @@ func orphansStopCommand(a *app) *cobra.Command {
 					jobs = append(jobs, orphan.Job)
 				}
 			}
-			stopped := api.OrphanJobs{Jobs: append([]string{}, jobs...)}
+			stopped := wire.OrphanJobs{Jobs: append([]string{}, jobs...)}
 			if len(jobs) > 0 {
 				if err := a.client.Post(cmd.Context(), "/orphans/stop", stopped, nil); err != nil {
 					return err

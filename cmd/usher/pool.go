@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 )
 
 const windowTime = "2006-01-02 15:04"
@@ -20,7 +20,7 @@ func poolCommand(a *app) *cobra.Command {
 		Short: "Show the warm pools, and size one for a span of time",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var pools api.Pools
+			var pools wire.Pools
 			if err := a.client.Get(cmd.Context(), "/pools", nil, &pools); err != nil {
 				return err
 			}
@@ -31,7 +31,7 @@ func poolCommand(a *app) *cobra.Command {
 	return command
 }
 
-func printPools(a *app, pools api.Pools) {
+func printPools(a *app, pools wire.Pools) {
 	if len(pools.Items)+len(pools.Windows) == 0 {
 		a.note("There are no pools. Add pool { size = N } to a template, or see usher pool hold --help.")
 		return
@@ -46,16 +46,16 @@ func printPools(a *app, pools api.Pools) {
 		return
 	}
 	a.say("")
-	t = a.table("WINDOW", "TEMPLATE", "SIZE", "FROM", "UNTIL")
+	t = a.table("WINDOW", "TEMPLATE", "SIZE", "FROM", "UNTIL", "TEAM")
 	for _, w := range pools.Windows {
-		t.row(w.ID, w.Template, w.Size, w.From.Local().Format(windowTime), w.Until.Local().Format(windowTime))
+		t.row(w.ID, w.Template, w.Size, w.From.Local().Format(windowTime), w.Until.Local().Format(windowTime), w.Team)
 	}
 	t.flush()
 }
 
 func poolHoldCommand(a *app) *cobra.Command {
 	var (
-		body   api.NewWindow
+		body   wire.NewWindow
 		inputs inputFlags
 		length time.Duration
 	)
@@ -77,7 +77,7 @@ the window opens, ahead of the waiting list. The template needs no pool block.`,
 			if !body.From.IsZero() {
 				body.Until = body.From.Add(length)
 			}
-			var w api.AddedWindow
+			var w wire.AddedWindow
 			if err := a.client.Post(cmd.Context(), "/pools/windows", body, &w); err != nil {
 				return err
 			}
@@ -91,6 +91,7 @@ the window opens, ahead of the waiting list. The template needs no pool block.`,
 	inputs.addTo(command)
 	flags := command.Flags()
 	flags.IntVar(&body.Size, "size", 0, "how many environments to hold")
+	flags.StringVar(&body.Team, "team", "", "the `team` whose quota they count against (default: your own)")
 	durationFlag(flags, &length, "for", 0, "how long the window stays open")
 	flags.Func("from", "the `time` that it opens: 08:45, \"2030-01-31 08:45\" or RFC 3339 (default: now)", func(text string) (err error) {
 		body.From, err = parseOpening(text, time.Now())

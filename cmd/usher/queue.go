@@ -10,8 +10,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -20,7 +20,7 @@ func queueCommand(a *app) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "queue",
 		Short: "Show the waiting list, and manage it",
-		Long:  "Show the waiting list in order, or with --state the requests in another state. The subcommands are for operators.",
+		Long:  "Show the waiting list in order, or with --state the requests in another state. The subcommands are for operators, but an owner may retry and cancel their own requests.",
 		Example: `usher queue --watch
 usher queue --owner team-a --state claimed`,
 		Args: cobra.NoArgs,
@@ -53,8 +53,8 @@ func queuePauseCommand(a *app, action, short string) *cobra.Command {
 		Short: short,
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var settings api.Settings
-			if err := a.client.Post(cmd.Context(), client.Path("queue", action), api.Pause{Template: strings.Join(args, "")}, &settings); err != nil {
+			var settings wire.Settings
+			if err := a.client.Post(cmd.Context(), client.Path("queue", action), wire.Pause{Template: strings.Join(args, "")}, &settings); err != nil {
 				return err
 			}
 			return a.show(settings, func() { a.say("%s", describePauses(settings.Items)) })
@@ -86,7 +86,7 @@ func queueMoveCommand(a *app, use, short string) *cobra.Command {
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var body any
 			if len(args) > 1 {
-				body = api.NewPriority{Priority: api.Scalar(args[1])}
+				body = wire.NewPriority{Priority: wire.Scalar(args[1])}
 			}
 			r, err := actOn(cmd, a, args[0], owner, cmd.Name(), body)
 			if err != nil {
@@ -100,8 +100,8 @@ func queueMoveCommand(a *app, use, short string) *cobra.Command {
 }
 
 func queueCancelCommand(a *app) *cobra.Command {
-	var selection selectionFlags
-	var body api.Cancellation
+	var selection searchFlags
+	var body wire.Cancellation
 	var dryRun bool
 	command := &cobra.Command{
 		Use:     "cancel",
@@ -110,6 +110,7 @@ func queueCancelCommand(a *app) *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			body.Owner, body.Template = selection.owner, selection.template
+			body.Since, body.Until = selection.since.time(), selection.until.time()
 			if body.Labels, err = parsePairs("--label", selection.labels); err != nil {
 				return usageError(cmd, err)
 			}
@@ -138,10 +139,10 @@ func queueCancelCommand(a *app) *cobra.Command {
 	return command
 }
 
-func cancelMatching(ctx context.Context, a *app, body api.Cancellation, dryRun bool) (api.Cancelled, error) {
-	all := api.Cancelled{Cancelled: []string{}}
+func cancelMatching(ctx context.Context, a *app, body wire.Cancellation, dryRun bool) (wire.Cancelled, error) {
+	all := wire.Cancelled{Cancelled: []string{}}
 	for {
-		var part api.Cancelled
+		var part wire.Cancelled
 		call := client.Call{Method: http.MethodPost, Path: "/queue/cancel", Query: url.Values{"dry_run": {ifSet(dryRun)}}, Body: body}
 		if err := a.client.Do(ctx, call, &part); err != nil {
 			if len(all.Cancelled) > 0 && !dryRun {
@@ -162,7 +163,7 @@ func queueSettingsCommand(a *app) *cobra.Command {
 		Short: "List the limits, weights and other rules",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var settings api.Settings
+			var settings wire.Settings
 			if err := a.client.Get(cmd.Context(), "/queue/settings", nil, &settings); err != nil {
 				return err
 			}
@@ -182,9 +183,9 @@ func queueSetCommand(a *app, use, short string) *cobra.Command {
 			call := client.Call{Method: http.MethodDelete, Path: client.Path("queue", "settings", args[0]),
 				Query: url.Values{"owner": {owner}, "template": {template}}}
 			if len(args) > 1 {
-				call.Method, call.Body = http.MethodPut, api.SettingValue{Value: api.Scalar(args[1])}
+				call.Method, call.Body = http.MethodPut, wire.SettingValue{Value: wire.Scalar(args[1])}
 			}
-			var settings api.Settings
+			var settings wire.Settings
 			if err := a.client.Do(cmd.Context(), call, &settings); err != nil {
 				return err
 			}
@@ -197,7 +198,7 @@ func queueSetCommand(a *app, use, short string) *cobra.Command {
 }
 
 // printSettings prints the rules with one name, or all if that is empty.
-func printSettings(a *app, settings api.Settings, only string) error {
+func printSettings(a *app, settings wire.Settings, only string) error {
 	return a.show(settings, func() {
 		rows := a.table("SETTING", "FOR", "VALUE", "MEANING")
 		for _, setting := range settings.Items {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/wire"
 )
 
 // registryCommands holds the flags that the registry's commands share.
@@ -63,7 +63,7 @@ func (r *registryCommands) show() *cobra.Command {
 		Short: "List a key's entries",
 		Args:  cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var list api.EntryList
+			var list wire.List[registry.Entry]
 			call := r.call(http.MethodGet, "entries", args[0], nil)
 			call.Query["path"] = args[1:]
 			if err := r.client.Do(cmd.Context(), call, &list); err != nil {
@@ -153,7 +153,7 @@ func (r *registryCommands) write(ctx context.Context, call client.Call) (registr
 }
 
 func (r *registryCommands) remove(ctx context.Context, call client.Call) error {
-	var removal api.Removal
+	var removal wire.Removal
 	if err := r.client.Do(ctx, call, &removal); err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (r *registryCommands) remove(ctx context.Context, call client.Call) error {
 
 // noteUnlessNode catches a node's name or short ID given for its full ID.
 func (r *registryCommands) noteUnlessNode(ctx context.Context, key string) {
-	var list api.EntryList
+	var list wire.List[registry.Entry]
 	call := r.call(http.MethodGet, "entries", key, nil)
 	call.Query.Set("path", registry.NomadRoot)
 	if r.client.Do(ctx, call, &list) == nil && len(list.Items) == 0 {

@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func (r *registryCommands) values() *cobra.Command {
@@ -65,7 +65,7 @@ func (r *registryCommands) addMembers() *cobra.Command {
 		Short: "Add members to a set",
 		Args:  cobra.MinimumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var list api.EntryList
+			var list wire.List[registry.Entry]
 			body := map[string]any{"members": args[1:], "ttl": r.ttl}
 			if err := r.client.Do(cmd.Context(), r.call(http.MethodPost, "sets", args[0], body), &list); err != nil {
 				return err
@@ -81,7 +81,7 @@ func (r *registryCommands) listMembers() *cobra.Command {
 		Short: "Print the members of a set",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var list api.MemberList
+			var list wire.MemberList
 			if err := r.client.Do(cmd.Context(), r.call(http.MethodGet, "sets", args[0], nil), &list); err != nil {
 				return err
 			}

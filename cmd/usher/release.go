@@ -4,31 +4,46 @@ import (
 	"errors"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
 func releaseCommand(a *app) *cobra.Command {
-	var owner string
+	var targets targetFlags
 	var force, detach bool
 	command := &cobra.Command{
-		Use:   "release REQUEST...",
-		Short: "Cancel or release requests",
-		Long:  "Cancel or release requests, in any state, and wait until their jobs have stopped. It is safe to repeat.",
-		Args:  cobra.MinimumNArgs(1),
+		Use:     "release [REQUEST...]",
+		Aliases: []string{"cancel"},
+		Short:   "Cancel or release requests",
+		Long: `Cancel or release requests, in any state, and wait until their jobs have stopped. It is safe to repeat,
+and usher cancel is the same command. An array's members are cancelled with it.
+
+` + targetsHelp,
+		Example: "usher release pr-42\nusher cancel --label experiment=7",
+		Args:    targets.checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
+			refs, err := targets.refs(cmd.Context(), a, args, queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping)
+			if err != nil {
+				return err
+			}
+			if len(refs) == 0 {
+				a.note("No live request matches.")
+			}
 			// All are released before any is waited for, and one wrong name stops no other.
 			var errs []error
-			var released []api.Request
-			for _, ref := range args {
-				var r api.Request
-				query := url.Values{"owner": {owner}, "force": {ifSet(force)}}
+			var released []wire.Request
+			for _, ref := range refs {
+				var r wire.Request
+				query := url.Values{"owner": {targets.owner}, "force": {ifSet(force)}}
 				if err := a.client.Do(cmd.Context(), client.Call{Method: http.MethodDelete, Path: client.Path("job", ref), Query: query}, &r); err != nil {
-					errs = append(errs, err)
+					if errs = append(errs, err); concernsAll(cmd.Context(), err) {
+						break
+					}
 					continue
 				}
 				released = append(released, r)
@@ -43,7 +58,7 @@ func releaseCommand(a *app) *cobra.Command {
 			return errors.Join(errs...)
 		},
 	}
-	addOwnerFlag(command, &owner)
+	targets.addTo(command)
 	command.Flags().BoolVar(&force, "force", false, "even if other requests depend on it")
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "do not wait until its jobs have stopped")
 	return command
@@ -54,9 +69,9 @@ func addOwnerFlag(command *cobra.Command, owner *string) {
 }
 
 // awaitEnd says what a slow release is waiting for, such as an approval.
-func awaitEnd(cmd *cobra.Command, a *app, r api.Request) (api.Request, error) {
+func awaitEnd(cmd *cobra.Command, a *app, r wire.Request) (wire.Request, error) {
 	for told := ""; r.State == queue.Stopping; {
-		latest, err := client.Retry(cmd.Context(), func() (latest api.Request, err error) {
+		latest, err := client.Retry(cmd.Context(), func() (latest wire.Request, err error) {
 			err = a.client.Get(cmd.Context(), client.Path("job", r.ID), url.Values{"wait": {"5s"}}, &latest)
 			return latest, err
 		})
@@ -65,14 +80,14 @@ func awaitEnd(cmd *cobra.Command, a *app, r api.Request) (api.Request, error) {
 		}
 		if r = latest; r.State == queue.Stopping && r.Reason != told {
 			told = r.Reason
-			a.note("Request %s is still stopping: %s", r.ID, plain(told))
+			a.note("Request %s is stopping: %s", r.ID, plain(strings.TrimPrefix(told, "released on request; ")))
 		}
 	}
 	return r, nil
 }
 
 // actOn posts to one of a request's actions.
-func actOn(cmd *cobra.Command, a *app, ref, owner, action string, body any) (r api.Request, err error) {
+func actOn(cmd *cobra.Command, a *app, ref, owner, action string, body any) (r wire.Request, err error) {
 	call := client.Call{Method: http.MethodPost, Path: client.Path("job", ref, action), Query: url.Values{"owner": {owner}}, Body: body}
 	err = a.client.Do(cmd.Context(), call, &r)
 	return r, err

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func rotateCommand(a *app) *cobra.Command {
@@ -21,7 +21,7 @@ current becomes previous, and the stages that use them are updated.`,
 		Args: cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			call := client.Call{Method: http.MethodPost, Path: client.Path("job", args[0], "rotate"), Query: url.Values{"stage": args[1:], "owner": {owner}}}
-			var rotation api.Rotation
+			var rotation wire.Rotation
 			if err := a.client.Do(cmd.Context(), call, &rotation); err != nil {
 				return err
 			}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"time"
@@ -33,6 +34,8 @@ func (f *serveFlags) register(flags *pflag.FlagSet) {
 	durationFlag(flags, &f.SweepEvery, "sweep-every", 10*time.Second, "the time between looks for jobs that should not be running")
 	flags.StringSliceVar(&f.HTTPAllow, "http-allow", nil, "the `hosts` that stages of the kind http may call")
 	registerAccess(flags, &f.Access)
+	registerLimits(flags, &f.Options)
+	registerStore(flags, &f.Options)
 	flags.StringVar(&f.logLevel, "log-level", "info", "the least `level` to log: debug, info, warn or error")
 }
 
@@ -41,6 +44,9 @@ func (f *serveFlags) server(ctx context.Context, a *app) (*server.Server, error)
 	var level slog.Level
 	if level.UnmarshalText([]byte(f.logLevel)) != nil {
 		return nil, &exitError{exitUsage, fmt.Errorf("--log-level takes debug, info, warn or error, not %q", f.logLevel)}
+	}
+	if err := errors.Join(checkLimits(&f.Options), completeStore(&f.Options)); err != nil {
+		return nil, &exitError{exitUsage, err}
 	}
 	options := &slog.HandlerOptions{Level: level}
 	f.Version, f.Logger = buildVersion(), slog.New(slog.NewTextHandler(a.stderr, options))

@@ -3,8 +3,8 @@ package main
 import (
 	"github.com/spf13/pflag"
 
-	"github.com/usherq/usher/internal/audit"
-	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/access/audit"
+	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/server"
 )
 

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func stageCommand(a *app) *cobra.Command {
@@ -24,7 +24,7 @@ USHER_ADDR and USHER_TOKEN that they need.`,
 }
 
 func stageFlagCommand(a *app) *cobra.Command {
-	var flag api.NewFlag
+	var flag wire.NewFlag
 	var round int
 	command := &cobra.Command{
 		Use:       "flag parents|children",
@@ -35,7 +35,7 @@ func stageFlagCommand(a *app) *cobra.Command {
 			if flag.To = args[0]; cmd.Flags().Changed("round") {
 				flag.Round = &round
 			}
-			var bearer api.Bearer
+			var bearer wire.Bearer
 			if err := a.client.Post(cmd.Context(), "/environment/flags", flag, &bearer); err != nil {
 				return err
 			}
@@ -54,13 +54,13 @@ func stageFollowCommand(a *app) *cobra.Command {
 		Short: "Print this round's flags and all later flags and rounds, as lines of JSON",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return followFlags(cmd, a, func(event string, flag api.Flag) error {
+			return followFlags(cmd, a, func(event string, flag wire.Flag) error {
 				if once && event != "flag" {
 					return nil
 				}
 				err := json.NewEncoder(a.stdout).Encode(struct {
 					Type string `json:"type"`
-					api.Flag
+					wire.Flag
 				}{event, flag})
 				if err == nil && once {
 					return client.ErrStop
@@ -73,9 +73,9 @@ func stageFollowCommand(a *app) *cobra.Command {
 	return command
 }
 
-func followFlags(cmd *cobra.Command, a *app, each func(event string, flag api.Flag) error) error {
+func followFlags(cmd *cobra.Command, a *app, each func(event string, flag wire.Flag) error) error {
 	return a.client.Follow(cmd.Context(), "/environment/events", nil, func(event client.Event) error {
-		var flag api.Flag
+		var flag wire.Flag
 		if err := json.Unmarshal(event.Data, &flag); err != nil {
 			return fmt.Errorf("read a flag: %w", err)
 		}
@@ -84,7 +84,7 @@ func followFlags(cmd *cobra.Command, a *app, each func(event string, flag api.Fl
 }
 
 func stageRoundCommand(a *app) *cobra.Command {
-	var advance api.Advance
+	var advance wire.Advance
 	command := &cobra.Command{
 		Use:   "round",
 		Short: "Print the environment's round, or advance it",
@@ -96,7 +96,7 @@ the same round one succeeds, and the others exit with 3.`,
 			if cmd.Flags().Changed("advance-from") {
 				call = client.Call{Method: http.MethodPost, Path: "/environment/round", Body: advance}
 			}
-			var bearer api.Bearer
+			var bearer wire.Bearer
 			err := a.client.Do(cmd.Context(), call, &bearer)
 			if problem, ok := errors.AsType[*client.Problem](err); ok && problem.Status == http.StatusConflict {
 				return &exitError{exitOvertaken, err}

@@ -16,8 +16,8 @@ import (
 	"github.com/cenkalti/backoff/v5"
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 )
 
 // download is the metadata of a flag that says where data is.
@@ -38,7 +38,7 @@ match. FILE appears only when it is whole.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var data download
-			err := followFlags(cmd, a, func(_ string, flag api.Flag) error {
+			err := followFlags(cmd, a, func(_ string, flag wire.Flag) error {
 				data = download{}
 				if json.Unmarshal(flag.Metadata, &data) == nil && data.URL != "" && (from == "" || from == flag.Stage) {
 					return client.ErrStop

@@ -9,9 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
-	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -23,18 +22,20 @@ func statusCommand(a *app) *cobra.Command {
 	var reveal, timeline bool
 	var output string
 	command := &cobra.Command{
-		Use:   "status [REQUEST]",
-		Short: "Show a request and its timeline, or list the newest requests",
-		Long:  "Show a request, given by ID or name, with its stages, outputs and timeline. With none, list the newest requests.",
+		Use:     "status [REQUEST]",
+		Aliases: []string{"list"},
+		Short:   "Show a request and its timeline, or list the newest requests",
+		Long:    "Show a request, given by ID or name, with its stages, outputs and timeline. With none, list the newest requests, as usher list does.",
 		Example: `usher status pr-42
 usher status pr-42 --output password --reveal
-usher status --state failed --template workshop`,
+usher status --state failed --template workshop:7 --since 2h
+usher status --array sweep --state failed`,
 		Args: cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return list.run(cmd.Context(), a, list.printRequests)
 			}
-			var r api.Request
+			var r wire.Request
 			query := url.Values{"owner": {list.owner}, "reveal": {ifSet(reveal)}}
 			switch err := a.client.Get(cmd.Context(), client.Path("job", args[0]), query, &r); {
 			case err != nil:
@@ -47,11 +48,18 @@ usher status --state failed --template workshop`,
 				return a.show(r, nil)
 			}
 			printRequest(a, &r)
+			if r.Members != nil {
+				for _, line := range failedMembers(cmd.Context(), a, &r) {
+					a.say("%s", line)
+				}
+				a.note("For its members: usher status --array %s, or usher results %[1]s", r.ID)
+			}
 			a.say("")
 			return printTimeline(cmd.Context(), a, r.ID, shownEvents)
 		},
 	}
 	list.addTo(command)
+	command.Flags().StringVar(&list.array, "array", "", "list the members of this `array`, by index")
 	command.Flags().BoolVar(&reveal, "reveal", false, "show sensitive values; for the request's owner only")
 	command.Flags().BoolVar(&timeline, "timeline", false, "print only the timeline, and all of it")
 	command.Flags().StringVarP(&output, "output", "o", "", "print only the value of the output with this `name`")
@@ -66,7 +74,7 @@ func ifSet(on bool) string {
 	return ""
 }
 
-func printOutput(a *app, r *api.Request, name string) error {
+func printOutput(a *app, r *wire.Request, name string) error {
 	value, found := r.Outputs[name]
 	if !found {
 		return fmt.Errorf("request %s, which is %s, has no output %q", r.ID, r.State, name)
@@ -74,7 +82,7 @@ func printOutput(a *app, r *api.Request, name string) error {
 	return a.show(value, func() { a.say("%s", asText(value)) })
 }
 
-func printRequest(a *app, r *api.Request) {
+func printRequest(a *app, r *wire.Request) {
 	facts := a.table()
 	add := func(name string, values ...string) {
 		for _, value := range values {
@@ -84,21 +92,35 @@ func printRequest(a *app, r *api.Request) {
 			}
 		}
 	}
-	var inputs map[string]any
-	_ = exact.Unmarshal(r.Inputs, &inputs) // there may be none
 	add("ID", r.ID)
 	add("Name", r.Name)
 	add("Owner", r.Owner)
+	add("Team", r.Team)
 	add("Template", joinParts(" ", templateOf(r), importsOf(r)))
-	add("Inputs", asPairs(inputs)...)
+	add("Inputs", asPairs(inputsOf(r))...)
 	add("Labels", asPairs(r.Labels)...)
 	add("Priority", fmt.Sprint(r.Priority))
+	add("Time limit", r.TimeLimit)
+	add("Warning", r.Warnings...)
+	add("Array", memberOf(r))
+	add("After", predecessorsOf(r)...)
 	add("State", stateOf(r))
+	add("Members", membersOf(r))
 	switch {
 	case r.State == queue.Waiting:
-		add("Waiting", describePosition(api.Position{Position: r.Position, Reason: r.Reason, ETASeconds: r.ETASeconds}))
+		add("Waiting", describePosition(wire.Position{Position: r.Position, Reason: r.Reason, ETASeconds: r.ETASeconds}))
+		if time.Until(r.NotBefore) > 0 {
+			add("Not before", inTime(r.NotBefore))
+		}
 	case r.Failure == nil || r.State != queue.Failed:
 		add("Reason", joinParts(": ", r.Stage, r.Reason))
+	}
+	if p := r.Preemption; p != nil {
+		when := inTime(p.At)
+		if time.Until(p.At) <= 0 {
+			when = ago(p.At)
+		}
+		add("Preempted", fmt.Sprintf("%s, by request %s of %s: %s", when, p.By, p.Owner, p.Reason))
 	}
 	if f := r.Failure; f != nil {
 		add("Failure", fmt.Sprintf("%v (%s, %s)", f, f.Reason, f.Class))
@@ -106,6 +128,9 @@ func printRequest(a *app, r *api.Request) {
 	}
 	if c := r.Change; c != nil {
 		add("Change", joinParts(": ", strings.ReplaceAll(c.State, "_", " "), c.Detail))
+		if c.Failure != nil {
+			add("Last lines", c.Failure.Logs...)
+		}
 	}
 	if r.State == queue.Claimed {
 		add("Expires", inTime(r.ExpiresAt))
@@ -117,7 +142,7 @@ func printRequest(a *app, r *api.Request) {
 	printStages(a, r)
 }
 
-func importsOf(r *api.Request) string {
+func importsOf(r *wire.Request) string {
 	if len(r.Pins) > 1 {
 		return "(imports " + strings.Join(r.Pins[1:], " ") + ")"
 	}
@@ -131,7 +156,7 @@ func inTime(moment time.Time) string {
 	return fmt.Sprintf("in %s (%s)", brief(time.Until(moment)), moment.Local().Format(time.DateTime))
 }
 
-func printStages(a *app, r *api.Request) {
+func printStages(a *app, r *wire.Request) {
 	if len(r.Stages) == 0 {
 		return
 	}
@@ -151,7 +176,7 @@ func printStages(a *app, r *api.Request) {
 
 // printTimeline prints a request's newest events, or all if most is 0.
 func printTimeline(ctx context.Context, a *app, id string, most int) error {
-	var timeline api.Timeline
+	var timeline wire.Timeline
 	if err := a.client.Get(ctx, client.Path("job", id, "timeline"), nil, &timeline); err != nil {
 		return err
 	}

@@ -6,8 +6,8 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/pflag"
 
-	"github.com/usherq/usher/internal/redisconn"
 	"github.com/usherq/usher/internal/server"
+	"github.com/usherq/usher/internal/store/redisconn"
 )
 
 // storeFlags is how a command that goes straight to Redis finds an installation.

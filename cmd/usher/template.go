@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
 
@@ -39,7 +39,7 @@ func templateListCommand(a *app) *cobra.Command {
 		Short: "List the templates",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var list api.Templates
+			var list wire.Templates
 			if err := a.client.Get(cmd.Context(), "/templates", nil, &list); err != nil {
 				return err
 			}
@@ -77,7 +77,7 @@ func templateShowCommand(a *app) *cobra.Command {
 		Short: "Show a template's inputs, stages and outputs",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var template api.Template
+			var template wire.Template
 			if err := a.client.Get(cmd.Context(), templatePath(args[0]), nil, &template); err != nil {
 				return err
 			}
@@ -86,7 +86,7 @@ func templateShowCommand(a *app) *cobra.Command {
 	}
 }
 
-func printTemplate(a *app, template api.Template) {
+func printTemplate(a *app, template wire.Template) {
 	a.say("%s", strings.TrimSpace(fmt.Sprintf("%s:%d  %s", template.Name, template.Revision, template.Description)))
 	if template.Retracted != "" {
 		a.say("Retracted: %s", template.Retracted)
@@ -101,10 +101,10 @@ func printTemplate(a *app, template api.Template) {
 		}
 		return []any{in.Name, in.Type, fallback, inputRules(in), in.Description}
 	})
-	printSection(a, template.Stages, []any{"STAGE", "KIND", "AFTER"}, func(stage api.TemplateStage) []any {
+	printSection(a, template.Stages, []any{"STAGE", "KIND", "AFTER"}, func(stage wire.TemplateStage) []any {
 		return []any{stage.Name, stage.Kind, strings.Join(stage.Parents, ",")}
 	})
-	printSection(a, template.Outputs, []any{"OUTPUT", "DESCRIPTION"}, func(output api.TemplateOutput) []any {
+	printSection(a, template.Outputs, []any{"OUTPUT", "DESCRIPTION"}, func(output wire.TemplateOutput) []any {
 		return []any{output.Name, output.Description}
 	})
 }
@@ -144,7 +144,7 @@ func templateMergedCommand(a *app) *cobra.Command {
 		Short: "Show a template merged with its imports, with each value's origin",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var merged api.MergedTemplate
+			var merged wire.MergedTemplate
 			if err := a.client.Get(cmd.Context(), templatePath(args[0], "merged"), nil, &merged); err != nil {
 				return err
 			}
@@ -170,7 +170,7 @@ func templateImportersCommand(a *app) *cobra.Command {
 		Short: "List the tagged revisions that import a template",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var importers api.TemplateImporters
+			var importers wire.TemplateImporters
 			if err := a.client.Get(cmd.Context(), templatePath(args[0], "importers"), nil, &importers); err != nil {
 				return err
 			}

@@ -12,7 +12,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
 
@@ -52,7 +52,7 @@ func templatePullCommand(a *app) *cobra.Command {
 		Short: "Write a revision's files into a folder, by default one with its name",
 		Args:  cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var pulled api.Pulled
+			var pulled wire.Pulled
 			if err := a.client.Get(cmd.Context(), templatePath(args[0], "files"), nil, &pulled); err != nil {
 				return err
 			}

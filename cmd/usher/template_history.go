@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
 
@@ -23,7 +23,7 @@ func templateLogCommand(a *app) *cobra.Command {
 		Short: "Show a template's pushes, tag moves and retractions",
 		Args:  cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var log api.TemplateLog
+			var log wire.TemplateLog
 			if err := a.client.Get(cmd.Context(), templatePath(args[0], "log"), url.Values{"limit": {strconv.Itoa(limit)}}, &log); err != nil {
 				return err
 			}
@@ -83,7 +83,7 @@ func templateDiffCommand(a *app) *cobra.Command {
 	}
 }
 
-func diffTemplates(cmd *cobra.Command, a *app, args []string) (diff api.TemplateDiff, err error) {
+func diffTemplates(cmd *cobra.Command, a *app, args []string) (diff wire.TemplateDiff, err error) {
 	if len(args) != 2 {
 		query := url.Values{}
 		if len(args) == 3 { // NAME FROM TO
@@ -106,17 +106,17 @@ func diffTemplates(cmd *cobra.Command, a *app, args []string) (diff api.Template
 	default:
 		to, toLabel, err = pullTemplate(cmd, a, args[1])
 	}
-	return api.TemplateDiff{From: fromLabel, To: toLabel, Diff: templates.Diff(fromLabel, from, toLabel, to)}, err
+	return wire.TemplateDiff{From: fromLabel, To: toLabel, Diff: templates.Diff(fromLabel, from, toLabel, to)}, err
 }
 
 func pullTemplate(cmd *cobra.Command, a *app, ref string) (source templates.Source, pin string, err error) {
-	var pulled api.Pulled
+	var pulled wire.Pulled
 	err = a.client.Get(cmd.Context(), templatePath(ref, "files"), nil, &pulled)
 	return pulled.Source(pulled.Name), fmt.Sprintf("%s:%d", pulled.Name, pulled.Revision), err
 }
 
 func templateTagCommand(a *app) *cobra.Command {
-	var body api.MoveTag
+	var body wire.MoveTag
 	command := &cobra.Command{
 		Use:     "tag NAME:REVISION TAG",
 		Short:   "Point a tag at a revision",
@@ -142,7 +142,7 @@ func templateUntagCommand(a *app) *cobra.Command {
 }
 
 func templateRollbackCommand(a *app) *cobra.Command {
-	var body api.Rollback
+	var body wire.Rollback
 	var ifMatch string
 	command := &cobra.Command{
 		Use:     "rollback NAME:REVISION",
@@ -158,7 +158,7 @@ func templateRollbackCommand(a *app) *cobra.Command {
 }
 
 func templateRetractCommand(a *app) *cobra.Command {
-	var body api.Retract
+	var body wire.Retract
 	command := &cobra.Command{
 		Use:     "retract NAME:REVISION --reason TEXT",
 		Short:   "Refuse new requests for a revision, and move its tags",
@@ -178,7 +178,7 @@ func templateRetractCommand(a *app) *cobra.Command {
 }
 
 func changeLog(cmd *cobra.Command, a *app, call client.Call) error {
-	var logged api.Logged
+	var logged wire.Logged
 	if err := a.client.Do(cmd.Context(), call, &logged); err != nil {
 		return err
 	}

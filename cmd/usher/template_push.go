@@ -11,8 +11,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
 
@@ -35,12 +35,12 @@ func readTemplate(path, name string) (templates.Source, error) {
 
 // templateArgument reads an argument that is either a path or a stored
 // template, for which there are no files.
-func templateArgument(argument, name string) (ref string, files api.TemplateFiles, err error) {
+func templateArgument(argument, name string) (ref string, files wire.TemplateFiles, err error) {
 	if !isPath(argument) {
 		return argument, files, nil
 	}
 	source, err := readTemplate(argument, name)
-	return source.Name, api.FilesOf(source), err
+	return source.Name, wire.FilesOf(source), err
 }
 
 func isPath(argument string) bool {
@@ -67,7 +67,7 @@ func templatePushCommand(a *app) *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return addRevision(cmd, a, templatePath(source.Name), ifMatch, api.Push{TemplateFiles: api.FilesOf(source), Message: message})
+			return addRevision(cmd, a, templatePath(source.Name), ifMatch, wire.Push{TemplateFiles: wire.FilesOf(source), Message: message})
 		},
 	}
 	command.Flags().StringVar(&name, "name", "", templateNameHelp)
@@ -85,13 +85,14 @@ func addRevision(cmd *cobra.Command, a *app, path, ifMatch string, body any) err
 	if ifMatch != "" {
 		call.Header = http.Header{"If-Match": {ifMatch}}
 	}
-	var pushed api.Pushed
+	var pushed wire.Pushed
 	if err := a.client.Do(cmd.Context(), call, &pushed); err != nil {
 		return err
 	}
 	return a.show(pushed, func() {
 		warnAll(a, pushed.Warnings)
 		a.say("Pushed %s:%d", pushed.Name, pushed.Revision.Revision)
+		notePeriodic(a, pushed.Schedule)
 	})
 }
 
@@ -126,7 +127,7 @@ neither Nomad nor the modules are asked.`,
 	return command
 }
 
-func checkTemplate(cmd *cobra.Command, a *app, argument, name string, offline bool) (checked api.Template, err error) {
+func checkTemplate(cmd *cobra.Command, a *app, argument, name string, offline bool) (checked wire.Template, err error) {
 	ref, files, err := templateArgument(argument, name)
 	if err != nil {
 		return checked, err
@@ -142,7 +143,7 @@ func checkTemplate(cmd *cobra.Command, a *app, argument, name string, offline bo
 	if err != nil {
 		return checked, err
 	}
-	return api.ViewTemplate(template, template.Warnings), nil
+	return wire.ViewTemplate(template, template.Warnings), nil
 }
 
 func templateRenderCommand(a *app) *cobra.Command {
@@ -159,11 +160,11 @@ stages' outputs are placeholders, as are required inputs that are not given.`,
 			if err != nil {
 				return err
 			}
-			body := api.RenderTemplate{TemplateFiles: files}
+			body := wire.RenderTemplate{TemplateFiles: files}
 			if body.Inputs, err = inputs.inputs(cmd.InOrStdin()); err != nil {
 				return usageError(cmd, err)
 			}
-			var rendering api.Rendering
+			var rendering wire.Rendering
 			if err := a.client.Post(cmd.Context(), templatePath(ref, "render"), body, &rendering); err != nil {
 				return err
 			}
@@ -179,7 +180,7 @@ stages' outputs are placeholders, as are required inputs that are not given.`,
 	return command
 }
 
-func printRendering(a *app, rendering api.Rendering) {
+func printRendering(a *app, rendering wire.Rendering) {
 	for _, stage := range rendering.Stages {
 		switch {
 		case stage.Skipped:
@@ -192,7 +193,7 @@ func printRendering(a *app, rendering api.Rendering) {
 	}
 }
 
-func printStageJob(a *app, rendering api.Rendering, name string) error {
+func printStageJob(a *app, rendering wire.Rendering, name string) error {
 	var others []string
 	for _, stage := range rendering.Stages {
 		if stage.Job != nil && stage.Stage == name {

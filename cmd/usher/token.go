@@ -11,10 +11,10 @@ import (
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
-	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/access/keyring"
 	"github.com/usherq/usher/internal/client"
-	"github.com/usherq/usher/internal/keyring"
+	"github.com/usherq/usher/internal/wire"
 )
 
 // signer is where the token commands find a key, if not behind the API.
@@ -66,8 +66,8 @@ in. Otherwise the server signs it, and you must be an operator.`,
 	return cmd
 }
 
-func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Grant) (token api.Token, err error) {
-	token = api.Token{Subject: grant.Subject, ExpiresAt: grant.Expires()}
+func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Grant) (token wire.Token, err error) {
+	token = wire.Token{Subject: grant.Subject, ExpiresAt: grant.Expires()}
 	switch {
 	case s.secret != "":
 		token.Token, err = grant.SignWithSecret(s.secret)
@@ -77,9 +77,9 @@ func (s signer) issue(ctx context.Context, server *client.Client, grant auth.Gra
 			return err
 		})
 	default:
-		err = server.Post(ctx, "/tokens", api.NewToken{
+		err = server.Post(ctx, "/tokens", wire.NewToken{
 			Subject: grant.Subject, Roles: grant.Roles, Groups: grant.Groups, OwnerPrefix: grant.OwnerPrefix,
-			Templates: grant.Templates, MaxPriority: grant.MaxPriority, TTL: api.Scalar(grant.Lifetime.String()),
+			Templates: grant.Templates, MaxPriority: grant.MaxPriority, TTL: wire.Scalar(grant.Lifetime.String()),
 		}, &token)
 	}
 	return token, err

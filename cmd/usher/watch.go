@@ -15,8 +15,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
+	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -39,10 +40,12 @@ func (f *waitFlags) addTo(command *cobra.Command) {
 // watcher shows a request's progress until there is a result, and then that.
 type watcher struct {
 	*app
-	request api.Request
+	request wire.Request
 	// change, if there is one, must be over too.
 	change  *queue.ChangeReport
 	timeout time.Duration
+	// fromNow passes over the request's past, which may hold a failure that was retried.
+	fromNow bool
 	started time.Time
 }
 
@@ -56,7 +59,10 @@ func (w *watcher) watch(ctx context.Context) error {
 	query := url.Values{"position": {"true"}}
 	heading := "Request"
 	if w.change != nil {
-		heading, query["after"] = "Changing request", []string{w.request.LastEvent}
+		heading = "Changing request"
+	}
+	if w.change != nil || w.fromNow {
+		query.Set("after", w.request.LastEvent)
 	}
 	w.progress("%s %s: %s:%d", heading, w.request.ID, w.request.Template, w.request.Revision)
 
@@ -66,16 +72,21 @@ func (w *watcher) watch(ctx context.Context) error {
 		err = w.client.Follow(ctx, path+"/events", query, w.hear)
 	}
 	if err == nil {
-		w.request, err = client.Retry(ctx, func() (r api.Request, err error) {
+		w.request, err = client.Retry(ctx, func() (r wire.Request, err error) {
 			err = w.client.Get(ctx, path, nil, &r)
 			return r, err
 		})
 	}
+	if err != nil {
+		return stoppedWatching(ctx, w.timeout, err)
+	}
+	return w.result()
+}
+
+func stoppedWatching(ctx context.Context, timeout time.Duration, err error) error {
 	switch {
-	case err == nil:
-		return w.result()
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		return &exitError{exitTimeout, fmt.Errorf("%w after %s", errStoppedWatching, w.timeout)}
+		return &exitError{exitTimeout, fmt.Errorf("%w after %s", errStoppedWatching, timeout)}
 	case ctx.Err() != nil:
 		return &exitError{exitInterrupted, errStoppedWatching}
 	}
@@ -96,7 +107,7 @@ func (w *watcher) done(state string) bool {
 
 func (w *watcher) hear(sent client.Event) error {
 	if sent.Name == "position" {
-		var position api.Position
+		var position wire.Position
 		if err := json.Unmarshal(sent.Data, &position); err != nil {
 			return err
 		}
@@ -157,7 +168,7 @@ func (w *watcher) result() error {
 }
 
 // printStageResults stands in for the outputs of a template that has none.
-func (w *watcher) printStageResults(r *api.Request) {
+func (w *watcher) printStageResults(r *wire.Request) {
 	for _, name := range stageOrder(r) {
 		for _, address := range addressesOf(r.Stages[name]) {
 			w.say("%s.%s", name, strings.Replace(plain(address), "=", " = ", 1))
@@ -169,12 +180,13 @@ func (w *watcher) printStageResults(r *api.Request) {
 }
 
 // verdictOn returns nil for a success, and otherwise what a person needs to know.
-func verdictOn(r *api.Request, change *queue.ChangeReport) error {
+func verdictOn(r *wire.Request, change *queue.ChangeReport) error {
 	switch {
 	case r.State == queue.Failed && r.Failure != nil:
 		text := fmt.Sprintf("request %s failed (%s): %v", r.ID, r.Failure.Reason, r.Failure)
-		if len(r.Failure.Logs) > 0 {
-			text += "\nThe task's last lines:\n  " + strings.Join(r.Failure.Logs, "\n  ")
+		text += lastLines("The task's last lines", r.Failure)
+		if change != nil {
+			text += lastLines("The last lines of the run that failed the change", change.Failure)
 		}
 		return &exitError{exitCodeOf(r), errors.New(text)}
 	case r.State != queue.Claimed && r.State != queue.Completed:
@@ -182,13 +194,22 @@ func verdictOn(r *api.Request, change *queue.ChangeReport) error {
 	case change == nil || change.State == queue.ChangeApplied:
 		return nil
 	case change.State == queue.ChangeRolledBack:
-		return fmt.Errorf("the change was rolled back, and request %s runs as before: %s", r.ID, change.Detail)
+		return fmt.Errorf("the change was rolled back, and request %s runs as before: %s%s",
+			r.ID, change.Detail, lastLines("The task's last lines", change.Failure))
 	}
 	return fmt.Errorf("the change to request %s was not made: %s", r.ID, change.Detail)
 }
 
+// lastLines is to follow a message, and is empty if the failure has none.
+func lastLines(heading string, f *failure.Failure) string {
+	if f == nil || len(f.Logs) == 0 {
+		return ""
+	}
+	return "\n" + heading + ":\n  " + strings.Join(f.Logs, "\n  ")
+}
+
 // exitCodeOf gives the exit code of the batch task that failed a request, or 1.
-func exitCodeOf(r *api.Request) int {
+func exitCodeOf(r *wire.Request) int {
 	codes := exitCodesOf(r.Stages[r.Failure.Stage])
 	for _, task := range slices.Sorted(maps.Keys(codes)) {
 		if code, _ := strconv.Atoi(asText(codes[task])); code > 0 && code < 256 {

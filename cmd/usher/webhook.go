@@ -6,9 +6,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/api"
 	"github.com/usherq/usher/internal/client"
-	"github.com/usherq/usher/internal/webhook"
+	"github.com/usherq/usher/internal/serving/webhook"
+	"github.com/usherq/usher/internal/wire"
 )
 
 func webhookCommand(a *app) *cobra.Command {
@@ -19,7 +19,7 @@ func webhookCommand(a *app) *cobra.Command {
 
 func webhookAddCommand(a *app) *cobra.Command {
 	var selection selectionFlags
-	var body api.Subscription
+	var body wire.Subscription
 	command := &cobra.Command{
 		Use:     "add NAME URL",
 		Short:   "Add a webhook, or change one, and print its signing secret",
@@ -52,7 +52,7 @@ func webhookListCommand(a *app) *cobra.Command {
 		Short: "List the webhooks, and how delivery to each is going",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			var hooks api.Webhooks
+			var hooks wire.List[webhook.Status]
 			if err := a.client.Get(cmd.Context(), "/webhooks", nil, &hooks); err != nil {
 				return err
 			}

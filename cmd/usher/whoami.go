@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/access/auth"
 )
 
 func whoamiCommand(a *app) *cobra.Command {

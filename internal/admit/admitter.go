@@ -5,23 +5,45 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
+	"github.com/hashicorp/nomad/api"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/plan"
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/admit/capacity"
+	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
 
-// Cluster is the part of jobs.Client that admission uses.
+// Cluster is what admission uses of Nomad.
 type Cluster interface {
-	Cluster() (jobs.Cluster, error)
+	// ReadCluster is called by one goroutine at a time.
+	ReadCluster() (capacity.ClusterUpdate, error)
 	OnCapacity(wake func()) (cancel func())
+	API() *api.Client
+	Namespace() string
 }
+
+// Connect gives a client the interface of a Cluster.
+func Connect(client *jobs.Client) Cluster {
+	return connected{client, backstage.FollowCluster(client).(func() (capacity.ClusterUpdate, error))}
+}
+
+type connected struct {
+	*jobs.Client
+	read func() (capacity.ClusterUpdate, error)
+}
+
+func (c connected) ReadCluster() (capacity.ClusterUpdate, error) { return c.read() }
+
+// list is the waiting list as only admission may read it.
+type list = backstage.List[queue.Settings, queue.Head, queue.Waiter, queue.Environment, *queue.Admission]
 
 // Planner is the part of plan.Planner that admission uses.
 type Planner interface {
@@ -44,6 +66,8 @@ type Options struct {
 // questions about capacity on any replica.
 type Admitter struct {
 	queue     *queue.Queue
+	list      list
+	teams     backstage.Teams
 	cluster   Cluster
 	templates *templates.Store
 	planner   Planner
@@ -51,9 +75,11 @@ type Admitter struct {
 	prefix    string
 	log       *slog.Logger
 
-	sizer *sizer
+	census *census
+	sizer  *sizer
+	mounts *mountReader
 	// footprints holds stored needs, decoded; most environments share a few.
-	footprints *lru.Cache[footprintKey, footprint]
+	footprints *lru.Cache[footprintKey, capacity.Footprint]
 	wake       wait.Signal
 }
 
@@ -65,7 +91,7 @@ func New(options Options) (*Admitter, error) {
 	if options.Logger == nil {
 		options.Logger = slog.New(slog.DiscardHandler)
 	}
-	footprints, err := lru.New[footprintKey, footprint](mostSizes)
+	footprints, err := lru.New[footprintKey, capacity.Footprint](mostSizes)
 	if err != nil {
 		return nil, err
 	}
@@ -73,6 +99,9 @@ func New(options Options) (*Admitter, error) {
 		queue: options.Queue, cluster: options.Cluster, templates: options.Templates, planner: options.Planner,
 		redis: options.Redis, prefix: options.Prefix, log: options.Logger, footprints: footprints, wake: wait.NewSignal(),
 	}
+	a.list, a.teams = backstage.ListOf(a.queue).(list), backstage.TeamsOf(a.queue)
+	a.census = &census{Model: capacity.NewModel(), environments: a.list.FollowEnvironments(), outdated: true}
+	a.mounts = &mountReader{read: a.readAllocation}
 	a.sizer, err = newSizer(a.measure, a.wake.Send)
 	return a, err
 }
@@ -80,20 +109,44 @@ func New(options Options) (*Admitter, error) {
 // Run admits whenever this replica holds the admitter's role, until ctx ends.
 func (a *Admitter) Run(ctx context.Context) {
 	a.queue.LeadAdmission(ctx, func(ctx context.Context, admission *queue.Admission) {
-		defer a.cluster.OnCapacity(a.wake.Send)()
-		t := newTerm(a, admission)
+		l := newLeader(a, admission)
+		defer a.cluster.OnCapacity(l.capacityChanged.Send)()
 		var group sync.WaitGroup
-		group.Go(func() { t.keeper.run(ctx) })
-		group.Go(func() { t.estimator.run(ctx) })
-		t.run(ctx)
+		group.Go(func() { l.poolKeeper.run(ctx) })
+		group.Go(func() { l.estimator.run(ctx) })
+		group.Go(func() { l.reporter.run(ctx) })
+		group.Go(func() { l.keepReportingDemand(ctx) })
+		l.run(ctx)
 		group.Wait()
-		a.sizer.wait()
+		a.sizer.awaitWorkers()
 	})
 }
 
 // Invalidate forgets every size. Call it when something has changed that a
 // module's plan may depend on.
 func (a *Admitter) Invalidate() {
-	a.sizer.forget()
+	a.sizer.forgetAll()
 	a.wake.Send()
+}
+
+// Turn is a time as the leader in which the caller, not a timer, says when to
+// act. The simulation uses it in place of Run.
+type Turn struct{ leader *leader }
+
+// BeginTurn takes an admission from Queue.LeadAdmission.
+func (a *Admitter) BeginTurn(admission *queue.Admission) Turn { return Turn{newLeader(a, admission)} }
+
+// ReadPools learns which pools are wanted.
+func (t Turn) ReadPools(ctx context.Context) error { return t.leader.poolKeeper.runOnce(ctx) }
+
+// Report publishes how the teams stand.
+func (t Turn) Report(ctx context.Context) error { return t.leader.reporter.runOnce(ctx) }
+
+// Cycle runs one cycle, and returns how long the next can wait.
+func (t Turn) Cycle(ctx context.Context) (time.Duration, error) {
+	pause, err := t.leader.runOnce(ctx)
+	if pause > 0 {
+		clear(t.leader.refused)
+	}
+	return pause, err
 }

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/plan"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/admit/capacity/capacitytest"
+	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/stack/teststack"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -34,7 +36,7 @@ func TestNewNodeLetsAHopelessRequestIn(t *testing.T) {
 	r.run()
 	id := r.submit("app", "a", 500, 0)
 	r.await("it says why it waits", func() bool { return strings.Contains(r.get(id).Reason, "no node could ever hold it") })
-	r.change(func() { r.cluster.Nodes = testNodes(100, 500) })
+	r.change(func() { r.cluster.Nodes = capacitytest.TestNodes(100, 500) })
 	r.awaitState(id, queue.Starting)
 }
 
@@ -132,7 +134,7 @@ func TestNextAdmitterCarriesOnWithThePassingClock(t *testing.T) {
 	if admitted := r.settle(); len(admitted) != 2 {
 		t.Fatalf("admitted %v", admitted)
 	}
-	r.term = newTerm(r.Admitter, r.term.admission)
+	r.leader = newLeader(r.Admitter, r.leader.admission)
 	check(r.queue.Set(r.ctx, "pass_for", "", "1ms"))
 	passed := must(r.queue.Snapshot(r.ctx, queue.Range{})).Clock
 	r.await("the time is up", func() bool { return must(r.queue.Snapshot(r.ctx, queue.Range{})).Clock.After(passed) })
@@ -148,7 +150,7 @@ func TestEstimatesReachBeyondTheForecastAtItsPace(t *testing.T) {
 		ids = append(ids, r.submit("leased", "a", 1000, 0))
 	}
 	r.settle()
-	check(r.term.estimator.runOnce(r.ctx))
+	check(r.leader.estimator.runOnce(r.ctx))
 	for _, hours := range []int{1, 2, forecastDepth + 49} {
 		want := time.Duration(hours) * time.Hour
 		if eta := r.get(ids[hours]).ETA; eta == nil || (*eta-want).Abs() > want/10 {
@@ -167,7 +169,7 @@ func TestCapacityIsReportedWithoutTheRole(t *testing.T) {
 		t.Errorf("capacity: %+v", c)
 	}
 	template := must(r.templates.Resolve(r.ctx, "app"))
-	for inputs, want := range map[string]Fit{
+	for inputs, want := range map[string]wire.Fit{
 		`{"memory":200}`: {Now: 2, Empty: 7},
 		`{"memory":500}`: {Empty: 3, Reason: "needs 500 MB; the largest free slot is 400 MB"},
 	} {
@@ -181,7 +183,7 @@ func TestCapacityIsReportedWithoutTheRole(t *testing.T) {
 		fits     bool
 	}{{"main", 1000, true}, {"renamed", 1000, true}, {"main", 1001, false}} {
 		needs := map[string][]jobs.Demand{"main": {{Group: tc.group, Count: 1, MemoryMB: tc.memoryMB}}}
-		if reason := must(r.Fits(r.ctx, r.get(id).Environment, needs)); (reason == "") != tc.fits {
+		if reason := must(r.Fits(r.ctx, r.get(id).Environment, must(r.templates.Resolve(r.ctx, "app")), needs)); (reason == "") != tc.fits {
 			t.Errorf("%+v: %q", tc, reason)
 		}
 	}
@@ -232,8 +234,8 @@ func TestPoolRestsAfterAMemberFails(t *testing.T) {
 func TestWindowHoldsRoomUntilItIsRemoved(t *testing.T) {
 	r := startRig(t, 250)
 	now := time.Now()
-	window := must(r.AddWindow(r.ctx, Window{Template: "app", Size: 2, From: now, Until: now.Add(time.Hour)}))
-	must(r.AddWindow(r.ctx, Window{Template: "app", Size: 1, From: now.Add(-time.Hour), Until: now.Add(-time.Minute)}))
+	window := must(r.AddWindow(r.ctx, wire.Window{Template: "app", Size: 2, From: now, Until: now.Add(time.Hour)}))
+	must(r.AddWindow(r.ctx, wire.Window{Template: "app", Size: 1, From: now.Add(-time.Hour), Until: now.Add(-time.Minute)}))
 	r.run()
 	r.awaitReady(2)
 	id := r.submit("app", "a", 200, 0)
@@ -252,16 +254,15 @@ func TestWindowHoldsRoomUntilItIsRemoved(t *testing.T) {
 	}
 }
 
-func TestPoolGoesOnFillingWithoutANewCensus(t *testing.T) {
+func TestPoolGoesOnFillingAsItsMembersBecomeWarm(t *testing.T) {
 	r := startRig(t, 10_000)
 	r.push("app", "pool { size = 40 }")
 	r.step()
-	check(r.term.keeper.runOnce(r.ctx))
+	check(r.leader.poolKeeper.runOnce(r.ctx))
 	r.step()
 	for range 2 {
 		r.work()
-		r.term.census.due = time.Now().Add(time.Hour)
-		must(r.term.runOnce(r.ctx))
+		must(r.leader.runOnce(r.ctx))
 	}
 	if got := len(must(r.queue.Environments(r.ctx))); got != 40 {
 		t.Errorf("the pool has %d members", got)

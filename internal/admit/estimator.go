@@ -4,9 +4,14 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"sync/atomic"
 	"time"
 
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/admit/capacity"
+	"github.com/usherq/usher/internal/admit/cycle"
+	"github.com/usherq/usher/internal/admit/forecast"
+	"github.com/usherq/usher/internal/base/duration"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -16,105 +21,125 @@ const (
 	forecastDepth = 200
 	// leastForPace is how many estimates it takes to speak of a pace.
 	leastForPace = 20
-	// estimateEvery renews estimates while no head is in sight, as when all are held.
-	estimateEvery = time.Second
+	// While nothing changes, estimates are renewed when one has passed, but within these bounds.
+	renewAtMostEvery, renewAtLeastEvery = time.Second, 15 * time.Second
 )
 
 // estimator publishes estimated starts, beside the cycle so as never to delay it.
 type estimator struct {
 	*Admitter
 	admission *queue.Admission
+	waiting   *waitlist
+	outlook   *outlook
 	wake      wait.Signal
-	matcher   *matcher
-	published bool
+	// published is set while there are estimates in Redis.
+	published atomic.Bool
+	// renewIn is how long the last estimates can stand.
+	renewIn time.Duration
 }
 
-func newEstimator(a *Admitter, admission *queue.Admission) *estimator {
-	return &estimator{Admitter: a, admission: admission, wake: wait.NewSignal()}
+func newEstimator(a *Admitter, admission *queue.Admission, waiting *waitlist, o *outlook) *estimator {
+	return &estimator{Admitter: a, admission: admission, waiting: waiting, outlook: o, wake: wait.NewSignal()}
+}
+
+// wakeFor says that something has changed, and how many requests wait.
+func (e *estimator) wakeFor(waiting int) {
+	if waiting > 0 || e.published.Load() {
+		e.wake.Send()
+	}
 }
 
 func (e *estimator) run(ctx context.Context) {
 	for ctx.Err() == nil {
 		began := time.Now()
+		e.renewIn = renewAtLeastEvery
 		if err := e.runOnce(ctx); err != nil && ctx.Err() == nil {
 			e.log.Debug("estimating starts", "error", err)
+			e.renewIn = renewAtMostEvery
 		}
-		wait.For(ctx, restAfter(began, 50*time.Millisecond))
-		wait.Or(ctx, estimateEvery, e.wake)
+		pause := pauseAfter(began, 50*time.Millisecond)
+		wait.For(ctx, pause)
+		wait.Or(ctx, max(e.renewIn, renewAtMostEvery)-pause, e.wake)
 	}
 }
 
 func (e *estimator) runOnce(ctx context.Context) error {
-	front, err := e.queue.Front(ctx, forecastDepth)
-	if err != nil || len(front) == 0 && !e.published {
+	front, err := e.list.Front(ctx, forecastDepth)
+	if err != nil || len(front) == 0 && !e.published.Load() {
 		return err
 	}
-	list, err := e.queue.Snapshot(ctx, queue.Range{Shapes: shapesPerPage})
+	f, err := e.prepare(ctx, front)
 	if err != nil {
 		return err
 	}
-	counted, err := e.takeCensus(ctx)
-	if err != nil {
-		return err
+	now := f.Now
+	estimates := addPace(f.Run(), front)
+	for _, at := range estimates.At {
+		e.renewIn = min(e.renewIn, at.Sub(now))
 	}
-	cluster, err := e.cluster.Cluster()
-	if err != nil {
-		return err
+	if !e.published.Swap(len(estimates.At) > 0) && len(estimates.At) == 0 {
+		return nil
 	}
-	e.matcher = e.matcher.forNodes(cluster.Nodes)
-	f := forecast{
-		policy: policyOf(list.Settings), now: list.Now,
-		ownerLimit:    func(name string) int { return list.Settings.Int("owner_live", name) },
-		templateLimit: func(name string) int { return list.Settings.Int("template_live", name) },
-	}
-	f.room, f.tenants = occupy(e.matcher, cluster.Holdings, e.environmentsOf(ctx, counted, list.Now))
-	if err := e.markSpares(ctx, f.tenants); err != nil {
-		return err
-	}
-	f.waiters = e.waitersOf(ctx, front, list, counted)
-	for _, t := range f.tenants {
-		if t.disputed() { // there is no telling when Nomad will place it, or its like
-			f.waiters = slices.DeleteFunc(f.waiters, func(w waiter) bool { return w.shape == t.shape })
-		}
-	}
-	estimates := paced(f.run(), front)
-	e.published = len(estimates.At) > 0
 	return e.admission.Estimate(ctx, estimates)
 }
 
-// waitersOf leaves out the requests for which room is not the question.
-func (e *estimator) waitersOf(ctx context.Context, front []queue.Waiter, list queue.Snapshot, counted *census) []waiter {
-	notes, admitted := map[string]note{}, map[string]bool{}
-	for _, s := range list.Shapes {
-		notes[s.Heads[0].Shape] = decodeNote(s.Note)
+// prepare makes a forecast with its own copy of the occupancy.
+func (e *estimator) prepare(ctx context.Context, front []queue.Waiter) (*forecast.Forecast, error) {
+	overview, err := e.list.Overview(ctx)
+	if err != nil {
+		return nil, err
 	}
-	for _, environment := range counted.byID {
-		admitted[environment.Request] = true // since the front was read
+	f := &forecast.Forecast{Snapshot: cycle.Snapshot{Clock: overview.Clock, Now: overview.Now, Policy: cycle.PolicyOf(overview.Settings)}, Notes: map[string]cycle.Note{}}
+	err = e.survey(ctx, capacity.Footprint{}, func(c *census) {
+		f.Waiters = e.waitersOf(ctx, front, c, f.Notes)
+		var wanted []capacity.Footprint
+		for _, w := range f.Waiters {
+			wanted = append(wanted, w.Needs)
+		}
+		if e.learnMounts(ctx, wanted...) != nil { // Those that wait for a volume go without an estimate.
+			f.Waiters = slices.DeleteFunc(f.Waiters, func(w forecast.Waiter) bool { return w.Needs.AwaitsVolume() })
+		}
+		c.foreseeAll(overview.Now)
+		f.Occupancy, f.Observed, f.Teams, f.History = c.Occupancy.Clone(), c.observed, c.teams, e.outlook.history
+	})
+	return f, err
+}
+
+// waitersOf leaves out the requests for which room is not the question, and gathers the others' notes.
+func (e *estimator) waitersOf(ctx context.Context, front []queue.Waiter, c *census, notes map[string]cycle.Note) []forecast.Waiter {
+	admitted := map[string]bool{} // since the front was read
+	for _, t := range c.Tenants {
+		admitted[t.Request] = t.Timing.State == queue.Starting
 	}
-	var waiters []waiter
+	var waiters []forecast.Waiter
 	for _, p := range front {
-		if p.Asking || admitted[p.ID] || list.Settings.On("paused", p.Template) || notes[p.Shape].Stuck != 0 {
+		n := e.waiting.noteOf(keyOf(p.Head))
+		if p.Asking || admitted[p.ID] || n.Stuck != 0 {
 			continue
 		}
-		size := e.sizer.roughly(ctx, p.Head)
-		if size.template == nil || size.failure != nil || len(size.tasks) > 0 {
+		size := e.sizer.roughSizeOf(ctx, p.Head)
+		if !size.Known {
+			e.renewIn = renewAtMostEvery
+		}
+		if size.Template == nil || size.Failure != nil || len(size.Tasks) > 0 {
 			continue
 		}
-		w := waiter{
-			id: p.ID, owner: p.Owner, template: p.Template, shape: p.Shape, needs: size.needs, notBefore: p.NotBefore,
-			stay: expectedStay(p.Template, lease{p.TTL, size.template.Lease.Idle, size.template.Lease.Max}, counted.observed),
+		terms := capacity.Lease{TTL: p.TTL, Idle: size.Template.Lease.Idle, Max: size.Template.Lease.Max}
+		if size.Needs.IsBatch() {
+			terms = capacity.Lease{Max: duration.Tighter(p.TimeLimit, size.Template.Lease.TimeLimit)}
 		}
-		if since, passed := notes[p.Shape].passedSince(headOf(p.Head)); passed {
-			w.passed = since.Add(list.Now.Sub(list.Clock))
-		}
-		waiters = append(waiters, w)
+		notes[keyOf(p.Head)], waiters = n, append(waiters, forecast.Waiter{
+			Head: headOf(p.Head), Template: p.Template, Shape: keyOf(p.Head), Preemptible: size.Preemptible,
+			Needs: size.Needs, Definition: size.Template, NotBefore: p.NotBefore,
+			Start: c.observed.Start[p.Template], Stay: capacity.ExpectedStay(p.Template, terms, c.observed),
+		})
 	}
 	return waiters
 }
 
-// paced adds the pace at which the list moves beyond the forecast, provided
+// addPace adds the pace at which the list moves beyond the forecast, provided
 // that the forecast reached its end.
-func paced(starts map[string]time.Time, front []queue.Waiter) queue.Estimates {
+func addPace(starts map[string]time.Time, front []queue.Waiter) queue.Estimates {
 	estimates := queue.Estimates{At: starts}
 	if len(front) < forecastDepth || len(starts) < leastForPace {
 		return estimates

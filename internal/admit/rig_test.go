@@ -1,18 +1,24 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/hashicorp/nomad/api"
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/plan"
+	"github.com/usherq/usher/internal/admit/capacity"
+	"github.com/usherq/usher/internal/admit/capacity/capacitytest"
+	"github.com/usherq/usher/internal/admit/cycle"
+	"github.com/usherq/usher/internal/authoring/plan"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -37,23 +43,27 @@ func check(err error) {
 // tests have the real ones.
 type rig struct {
 	*Admitter
-	t     testing.TB
-	ctx   context.Context
-	group sync.WaitGroup
-	term  *term
+	t      testing.TB
+	ctx    context.Context
+	group  sync.WaitGroup
+	leader *leader
+	stop   func()
 
 	mu      sync.Mutex
 	cluster jobs.Cluster
-	woken   func()
-	leases  map[string]*queue.Lease
+	// told is set while the admitter has heard of every change to the cluster.
+	told   atomic.Bool
+	woken  func()
+	leases map[string]*queue.Lease
 	// plan, if set, can change a size or take its time.
 	plan func(context.Context, stages.Request, *plan.Size)
 }
 
 func newRig(t testing.TB, client redis.UniversalClient, nodeMB ...int) *rig {
 	ctx, cancel := context.WithCancel(context.Background())
-	r := &rig{t: t, ctx: ctx, cluster: jobs.Cluster{Nodes: testNodes(nodeMB...)}, leases: map[string]*queue.Lease{}, woken: func() {}}
-	t.Cleanup(func() { cancel(); r.group.Wait() })
+	r := &rig{t: t, ctx: ctx, cluster: jobs.Cluster{Nodes: capacitytest.TestNodes(nodeMB...)}, leases: map[string]*queue.Lease{}, woken: func() {}}
+	r.stop = func() { cancel(); r.group.Wait() }
+	t.Cleanup(r.stop)
 	prefix := "{" + rand.Text() + "}:"
 	r.Admitter = must(New(Options{
 		Queue: must(queue.New(queue.Options{Redis: client, Prefix: prefix, Lease: time.Minute})), Cluster: r, Planner: r,
@@ -89,6 +99,24 @@ func (r *rig) Cluster() (jobs.Cluster, error) {
 	return jobs.Cluster{Nodes: r.cluster.Nodes, Holdings: slices.Clone(r.cluster.Holdings)}, nil
 }
 
+func (r *rig) ReadCluster() (capacity.ClusterUpdate, error) {
+	if r.told.Swap(true) {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		return capacity.ClusterUpdate{Nodes: r.cluster.Nodes}, nil
+	}
+	cluster := must(r.Cluster())
+	for i, h := range cluster.Holdings {
+		cluster.Holdings[i].AllocID = cmp.Or(h.AllocID, h.JobID+h.NodeID)
+	}
+	return capacity.ClusterUpdate{Nodes: cluster.Nodes, Holdings: cluster.Holdings, Whole: true}, nil
+}
+
+func (r *rig) Namespace() string { return api.DefaultNamespace }
+
+// API is never called, since the rig's nodes have no volumes.
+func (r *rig) API() *api.Client { return nil }
+
 func (r *rig) OnCapacity(wake func()) func() {
 	r.change(func() { r.woken = wake })
 	return func() {}
@@ -98,6 +126,7 @@ func (r *rig) change(edit func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	edit()
+	r.told.Store(false)
 	r.woken()
 }
 
@@ -144,7 +173,7 @@ func (r *rig) run() { r.group.Go(func() { r.Run(r.ctx) }) }
 
 // step runs one cycle with every size known, and reports whether it did anything.
 func (r *rig) step() bool {
-	if r.term == nil {
+	if r.leader == nil {
 		began := make(chan *queue.Admission)
 		r.group.Go(func() {
 			r.queue.LeadAdmission(r.ctx, func(ctx context.Context, admission *queue.Admission) {
@@ -152,15 +181,18 @@ func (r *rig) step() bool {
 				<-ctx.Done()
 			})
 		})
-		r.term = newTerm(r.Admitter, <-began)
+		r.leader = newLeader(r.Admitter, <-began)
 	}
 	for sized := false; !sized; {
-		v := must(r.term.look(r.ctx))
-		sized = !slices.ContainsFunc(v.shapes, func(s shape) bool { return !s.barred && !s.size.known })
-		r.sizer.wait()
+		r.census.Lock()
+		v := must(r.leader.readView(r.ctx))
+		r.census.Unlock()
+		sized = !slices.ContainsFunc(v.Shapes, func(s cycle.Shape) bool {
+			return !s.Barred && !v.BarsTemplate(s.Template, v.Templates[s.Template]) && !s.Size.Known
+		})
+		r.sizer.awaitWorkers()
 	}
-	r.term.census = nil
-	return must(r.term.runOnce(r.ctx)) == 0
+	return must(r.leader.runOnce(r.ctx)) == 0
 }
 
 // settle runs cycles, and does the engine's work, until nothing more happens.
@@ -170,7 +202,8 @@ func (r *rig) settle() []string {
 	for {
 		acted := r.step()
 		started, worked := r.work()
-		if admitted = append(admitted, started...); !acted && !worked {
+		admitted = append(admitted, started...)
+		if !acted && !worked {
 			return admitted
 		}
 	}
@@ -217,7 +250,7 @@ func (r *rig) free() map[string]int {
 
 // build places an environment on the fullest node that it is not steered from.
 func (r *rig) build(e queue.Environment) {
-	_, avoid, err := decodeNeeds(e.Needs)
+	_, avoid, err := capacity.DecodeNeeds(e.Needs)
 	check(err)
 	best, least, need, free := "", 0, memoryOf(e.Inputs), r.free()
 	for _, n := range r.cluster.Nodes {
@@ -233,14 +266,14 @@ func (r *rig) build(e queue.Environment) {
 		r.t.Fatalf("admitted %d MB with only %v free", need, free)
 	}
 	r.change(func() {
-		r.cluster.Holdings = append(r.cluster.Holdings, jobs.Holding{JobID: jobOf(e.ID), Group: "main", NodeID: best, MemoryMB: need})
+		r.cluster.Holdings = append(r.cluster.Holdings, jobs.Holding{JobID: capacitytest.JobOf(e.ID), Group: "main", NodeID: best, MemoryMB: need})
 	})
 	check(r.lease(e.ID).Commit(r.ctx, queue.Progress{State: queue.Claimed, Warm: e.Request == "", Complete: true, Max: time.Hour}))
 }
 
 func (r *rig) remove(environment string) {
 	r.change(func() {
-		r.cluster.Holdings = slices.DeleteFunc(r.cluster.Holdings, func(h jobs.Holding) bool { return h.JobID == jobOf(environment) })
+		r.cluster.Holdings = slices.DeleteFunc(r.cluster.Holdings, func(h jobs.Holding) bool { return h.JobID == capacitytest.JobOf(environment) })
 	})
 	check(r.lease(environment).Finish(r.ctx))
 }

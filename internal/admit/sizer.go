@@ -4,10 +4,12 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/usherq/usher/internal/admit/cycle"
 	"github.com/usherq/usher/queue"
 )
 
@@ -20,16 +22,20 @@ const (
 	sizingTimeout = 30 * time.Second
 	// sizingAwaited is how long a shape that is being sized is not passed.
 	sizingAwaited = time.Second
-	// A size is worked out again, in the background, when it is this old.
+	// A size that may change is worked out again, in the background, when it is this old.
 	sizeLasts, refusalLasts = 30 * time.Second, time.Second
 )
 
 // sizer works out the sizes of shapes away from the cycle, and caches them. A
 // personal size has an entry of its own, beside that of its shape.
 type sizer struct {
-	measure func(context.Context, queue.Request) size
+	measure func(context.Context, queue.Request) cycle.Size
 	done    func()
 	workers sync.WaitGroup
+	// generation rises whenever all sizes are forgotten.
+	generation atomic.Int64
+	// turnedAway is set when a sizing finds no free slot. The leader clears it.
+	turnedAway atomic.Bool
 
 	mu      sync.Mutex
 	entries *lru.Cache[string, *sizeEntry]
@@ -39,54 +45,55 @@ type sizer struct {
 
 type sizeEntry struct {
 	key             string
-	size            size
+	size            cycle.Size
 	asked, measured time.Time
 	running         bool
 }
 
-func newSizer(measure func(context.Context, queue.Request) size, done func()) (*sizer, error) {
+func newSizer(measure func(context.Context, queue.Request) cycle.Size, done func()) (*sizer, error) {
 	entries, err := lru.New[string, *sizeEntry](mostSizes)
 	return &sizer{measure: measure, done: done, entries: entries, running: map[string]int{}}, err
 }
 
-// of answers at once with what is known, and has the rest worked out.
-func (s *sizer) of(ctx context.Context, head queue.Head) size {
+// sizeOf answers at once with what is known, and has the rest worked out.
+func (s *sizer) sizeOf(ctx context.Context, head queue.Head) cycle.Size {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e, ok := s.entries.Get(ownKey(head))
 	if !ok {
-		if e = s.entry(shapeKey(head)); !e.size.known || e.size.personal() {
+		e = s.entry(shapeKey(head))
+		if !e.size.Known || e.size.IsPersonal() {
 			e = s.entry(ownKey(head))
 		}
 	}
 	if e.stale() {
-		s.start(ctx, e, head)
+		s.startSizing(ctx, e, head)
 	}
 	answer := e.size
-	answer.awaited = !answer.known && time.Since(e.asked) < sizingAwaited
+	answer.Awaited = !answer.Known && time.Since(e.asked) < sizingAwaited
 	return answer
 }
 
 func (e *sizeEntry) stale() bool {
 	age := time.Since(e.measured)
-	return !e.size.known || age > sizeLasts || e.size.heldUp() && age > refusalLasts
+	return !e.size.Known || !e.size.Lasts() && age > sizeLasts || e.size.HeldUp() && age > refusalLasts
 }
 
-// heldUp reports whether the request is known to be, and has nothing worked out.
-func (s *sizer) heldUp(head queue.Head) bool {
+// mayGo reports whether the request is not known to be held up. It starts no sizing.
+func (s *sizer) mayGo(head queue.Head) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e, ok := s.entries.Peek(ownKey(head))
-	return ok && e.size.heldUp()
+	return !ok || !e.size.HeldUp()
 }
 
-// roughly is like of, but takes any request's size for that of its shape.
-func (s *sizer) roughly(ctx context.Context, head queue.Head) size {
+// roughSizeOf is like sizeOf, but takes any request's size for that of its shape.
+func (s *sizer) roughSizeOf(ctx context.Context, head queue.Head) cycle.Size {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	e := s.entry(shapeKey(head))
-	if !e.size.known {
-		s.start(ctx, e, head)
+	if !e.size.Known {
+		s.startSizing(ctx, e, head)
 	}
 	return e.size
 }
@@ -102,9 +109,9 @@ func shapeKey(head queue.Head) string {
 	return key
 }
 
-// ownKey names one spell of a request on the list, so that a retry is planned anew.
+// ownKey names one stay of a request on the list, so that a retry is planned anew.
 func ownKey(head queue.Head) string {
-	return fmt.Sprintf("%s\n%s\n%d\n%s", shapeKey(head), head.ID, head.Since.UnixMilli(), head.Inputs)
+	return fmt.Sprintf("%s\n%s\n%d\n%d", shapeKey(head), head.ID, head.Since.UnixMilli(), head.Changes)
 }
 
 func (s *sizer) entry(key string) *sizeEntry {
@@ -116,13 +123,14 @@ func (s *sizer) entry(key string) *sizeEntry {
 	return e
 }
 
-// store keeps a size for whom it holds. A personal one goes in the shape's entry
-// too, for roughly, unless that has a better.
-func (s *sizer) store(head queue.Head, measured size) {
-	if shared := s.entry(shapeKey(head)); !measured.personal() || shared.size.personal() || shared.stale() {
+// store keeps a size under its shape, or under its request if it is personal. A
+// personal one also goes under its shape, for roughSizeOf, unless the shape has a
+// size that is recent and not personal.
+func (s *sizer) store(head queue.Head, measured cycle.Size) {
+	if shared := s.entry(shapeKey(head)); !measured.IsPersonal() || shared.size.IsPersonal() || shared.stale() {
 		shared.size, shared.measured = measured, time.Now()
 	}
-	if !measured.personal() {
+	if !measured.IsPersonal() {
 		s.entries.Remove(ownKey(head))
 		return
 	}
@@ -130,9 +138,14 @@ func (s *sizer) store(head queue.Head, measured size) {
 	own.size, own.measured = measured, time.Now()
 }
 
-// start does nothing if no slot is free: the cycle asks again when one is.
-func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
-	if e.running || s.total >= mostSizing || s.running[head.Template] >= mostSizingPerTemplate {
+// startSizing sizes a request in the background. It does nothing if no slot is free:
+// the cycle asks again when one is.
+func (s *sizer) startSizing(ctx context.Context, e *sizeEntry, head queue.Head) {
+	if e.running {
+		return
+	}
+	if s.total >= mostSizing || s.running[head.Template] >= mostSizingPerTemplate {
+		s.turnedAway.Store(true)
 		return
 	}
 	e.running = true
@@ -144,7 +157,7 @@ func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
 		defer cancel()
 		measured := s.measure(limited, head.Request)
 		if head.Approved {
-			measured.tasks = nil
+			measured.Tasks = nil
 		}
 
 		s.mu.Lock()
@@ -155,11 +168,16 @@ func (s *sizer) start(ctx context.Context, e *sizeEntry, head queue.Head) {
 		}
 		e.running = false
 		s.total--
-		if s.running[head.Template]--; s.running[head.Template] == 0 {
+		s.running[head.Template]--
+		if s.running[head.Template] == 0 {
 			delete(s.running, head.Template)
 		}
 	})
 }
 
-func (s *sizer) forget() { s.entries.Purge() }
-func (s *sizer) wait()   { s.workers.Wait() }
+func (s *sizer) forgetAll() {
+	s.entries.Purge()
+	s.generation.Add(1)
+}
+
+func (s *sizer) awaitWorkers() { s.workers.Wait() }

@@ -1,42 +1,45 @@
 package admit
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"slices"
 	"time"
 
+	"github.com/usherq/usher/internal/admit/capacity"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
 
-// wanted is a pool that a template's latest revision or a window asks for.
-type wanted struct {
+// wantedPool is a pool that a template's latest revision or a window asks for.
+type wantedPool struct {
 	template  *templates.Template
 	spec      queue.Spec
 	size, max int
 	// windows are open or still to come.
-	windows []Window
+	windows []wire.Window
 }
 
 // wantedPools reads the templates and the windows, and Redis's time.
-func (a *Admitter) wantedPools(ctx context.Context) ([]*wanted, time.Time, error) {
+func (a *Admitter) wantedPools(ctx context.Context) ([]*wantedPool, time.Time, error) {
 	names, err := a.templates.Names(ctx)
 	if err != nil {
 		return nil, time.Time{}, err
 	}
-	var pools []*wanted
-	poolOf := func(template *templates.Template, inputs json.RawMessage) *wanted {
+	var pools []*wantedPool
+	poolOf := func(template *templates.Template, inputs json.RawMessage) *wantedPool {
 		spec := specOf(template, inputs)
-		at := slices.IndexFunc(pools, func(w *wanted) bool { return w.spec == spec })
+		at := slices.IndexFunc(pools, func(w *wantedPool) bool { return w.spec == spec })
 		if at < 0 {
-			at, pools = len(pools), append(pools, &wanted{template: template, spec: spec})
+			at, pools = len(pools), append(pools, &wantedPool{template: template, spec: spec})
 		}
 		return pools[at]
 	}
 	for _, name := range names {
-		template, err := a.usable(ctx, name)
+		template, err := a.resolveUsable(ctx, name)
 		if err != nil {
 			return nil, time.Time{}, err
 		}
@@ -50,7 +53,7 @@ func (a *Admitter) wantedPools(ctx context.Context) ([]*wanted, time.Time, error
 	}
 	windows, now, err := a.windows(ctx)
 	for _, window := range windows {
-		template, inputs, err := a.subjectOf(ctx, window)
+		template, inputs, err := a.resolveWindow(ctx, window)
 		if err != nil {
 			return nil, time.Time{}, err
 		}
@@ -62,10 +65,10 @@ func (a *Admitter) wantedPools(ctx context.Context) ([]*wanted, time.Time, error
 	return pools, now, err
 }
 
-// subjectOf returns a window's template and bound inputs, or nil if a push has
+// resolveWindow returns a window's template and bound inputs, or nil if a push has
 // since made them unusable.
-func (a *Admitter) subjectOf(ctx context.Context, w Window) (*templates.Template, json.RawMessage, error) {
-	template, err := a.usable(ctx, w.Template)
+func (a *Admitter) resolveWindow(ctx context.Context, w wire.Window) (*templates.Template, json.RawMessage, error) {
+	template, err := a.resolveUsable(ctx, w.Template)
 	if template == nil || err != nil {
 		return nil, nil, err
 	}
@@ -75,34 +78,37 @@ func (a *Admitter) subjectOf(ctx context.Context, w Window) (*templates.Template
 	return nil, nil, nil
 }
 
-// markSpares is for those who look on, and do not know how much of a window is
-// used up: they take all of a pool with an open window to be held.
-func (a *Admitter) markSpares(ctx context.Context, tenants []*tenant) error {
+// markSpares marks the spare members for callers outside the cycle. They do not
+// know how much of a window is used up, so no member of a pool with an open
+// window counts as spare.
+func (a *Admitter) markSpares(ctx context.Context, tenants []*capacity.Tenant) error {
 	windows, now, err := a.windows(ctx)
 	if err != nil {
 		return err
 	}
-	held := map[string]bool{}
+	heldFor := map[string]string{}
 	for _, w := range windows {
 		if w.From.After(now) {
 			break
 		}
-		template, inputs, err := a.subjectOf(ctx, w)
+		template, inputs, err := a.resolveWindow(ctx, w)
 		if err != nil {
 			return err
 		}
 		if template != nil {
-			held[specOf(template, inputs).Pool()] = true
+			pool := specOf(template, inputs).Pool()
+			heldFor[pool] = cmp.Or(heldFor[pool], lineOfWindow(w))
 		}
 	}
 	for _, t := range tenants {
-		t.spare = t.pool != "" && !held[t.pool]
+		t.HeldFor = heldFor[t.Pool]
+		t.Spare = t.Pool != "" && t.HeldFor == ""
 	}
 	return nil
 }
 
-// usable resolves a template, or returns nil if it would refuse a request.
-func (a *Admitter) usable(ctx context.Context, ref string) (*templates.Template, error) {
+// resolveUsable resolves a template, or returns nil if it would refuse a request.
+func (a *Admitter) resolveUsable(ctx context.Context, ref string) (*templates.Template, error) {
 	template, err := a.templates.Resolve(ctx, ref)
 	if errors.Is(err, templates.ErrNotFound) || errors.Is(err, templates.ErrRetracted) || errors.As(err, new(*templates.Error)) {
 		return nil, nil
@@ -110,39 +116,28 @@ func (a *Admitter) usable(ctx context.Context, ref string) (*templates.Template,
 	return template, err
 }
 
-// Pool is a warm pool as an operator sees it.
-type Pool struct {
-	Template string         `json:"template"`
-	Revision int            `json:"revision"`
-	Inputs   map[string]any `json:"inputs" doc:"Sensitive values are masked"`
-	// Size and Max are the template's, and 0 for a pool that only windows ask for.
-	Size     int `json:"size"`
-	Max      int `json:"max"`
-	Ready    int `json:"ready"`
-	Starting int `json:"starting"`
-	Taken    int `json:"taken" doc:"How many members it has given out"`
-}
-
 // Pools lists the pools, and the windows that are open or still to come.
-func (a *Admitter) Pools(ctx context.Context) ([]Pool, []Window, error) {
-	all, _, err := a.wantedPools(ctx)
+func (a *Admitter) Pools(ctx context.Context) ([]wire.Pool, []wire.Window, error) {
+	all, now, err := a.wantedPools(ctx)
 	if err != nil {
 		return nil, nil, err
 	}
-	counted, err := a.takeCensus(ctx)
-	if err != nil {
+	a.census.Lock()
+	defer a.census.Unlock()
+	if err := a.updateCensus(ctx, now); err != nil && !errors.Is(err, errNoCluster) {
 		return nil, nil, err
 	}
-	pools := make([]Pool, len(all))
+	pools := make([]wire.Pool, len(all))
 	for i, w := range all {
-		p := Pool{Template: w.spec.Template, Revision: w.spec.Revision, Size: w.size, Max: max(w.max, w.size), Taken: counted.observed.Taken[w.spec.Pool()]}
+		key := w.spec.Pool()
+		p := wire.Pool{Template: w.spec.Template, Revision: w.spec.Revision, Size: w.size, Max: max(w.max, w.size), Taken: a.census.observed.Taken[key]}
 		if err := json.Unmarshal(w.template.MaskInputs(w.spec.RawInputs()), &p.Inputs); err != nil {
 			return nil, nil, err
 		}
-		for _, e := range counted.byID {
+		for _, t := range a.census.Tenants {
 			switch {
-			case e.Request != "" || e.State == queue.Stopping || e.Pins != w.spec.Pins || e.Inputs != w.spec.Inputs:
-			case e.Warm:
+			case t.Pool != key || t.Stopping:
+			case t.Warm:
 				p.Ready++
 			default:
 				p.Starting++

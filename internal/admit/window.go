@@ -12,32 +12,22 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/wire"
 )
 
 // ErrNoWindow says that there is no window with an ID.
 var ErrNoWindow = errors.New("no such window")
 
-// Window sizes a pool for a span of time. Its members come before the waiting
-// list and give their room to nobody, until Size of them have been taken.
-type Window struct {
-	ID string `json:"id"`
-	// Template is a name, with a revision or a tag if need be.
-	Template string                     `json:"template"`
-	Inputs   map[string]json.RawMessage `json:"inputs,omitempty"`
-	Size     int                        `json:"size"`
-	From     time.Time                  `json:"from"`
-	Until    time.Time                  `json:"until"`
-}
-
 // AddWindow stores a window that the caller has checked, and gives it an ID.
-func (a *Admitter) AddWindow(ctx context.Context, w Window) (Window, error) {
+func (a *Admitter) AddWindow(ctx context.Context, w wire.Window) (wire.Window, error) {
 	w.ID = strings.ToLower(rand.Text()[:8])
 	encoded, err := json.Marshal(w)
 	if err == nil {
 		err = a.redis.HSet(ctx, a.windowsKey(), w.ID, encoded).Err()
 	}
 	if err != nil {
-		return Window{}, fmt.Errorf("store the window: %w", err)
+		return wire.Window{}, fmt.Errorf("store the window: %w", err)
 	}
 	return w, nil
 }
@@ -56,15 +46,15 @@ func (a *Admitter) RemoveWindow(ctx context.Context, id string) error {
 
 // windows returns those that are open or still to come, soonest first, and
 // Redis's time. It removes the rest.
-func (a *Admitter) windows(ctx context.Context) ([]Window, time.Time, error) {
+func (a *Admitter) windows(ctx context.Context) ([]wire.Window, time.Time, error) {
 	pipe := a.redis.Pipeline()
 	stored, clock := pipe.HGetAll(ctx, a.windowsKey()), pipe.Time(ctx)
 	if _, err := pipe.Exec(ctx); err != nil {
 		return nil, time.Time{}, fmt.Errorf("read the pools' windows: %w", err)
 	}
-	var windows []Window
+	var windows []wire.Window
 	for id, encoded := range stored.Val() {
-		var w Window
+		var w wire.Window
 		if err := json.Unmarshal([]byte(encoded), &w); err != nil {
 			return nil, time.Time{}, fmt.Errorf("read window %s: %w", id, err)
 		}
@@ -74,13 +64,13 @@ func (a *Admitter) windows(ctx context.Context) ([]Window, time.Time, error) {
 			a.redis.HDel(ctx, a.windowsKey(), id) // or else the next reader does
 		}
 	}
-	slices.SortFunc(windows, func(x, y Window) int { return cmp.Or(x.From.Compare(y.From), cmp.Compare(x.ID, y.ID)) })
+	slices.SortFunc(windows, func(x, y wire.Window) int { return cmp.Or(x.From.Compare(y.From), cmp.Compare(x.ID, y.ID)) })
 	return windows, clock.Val(), nil
 }
 
 // takenAtOpening returns the pool's count of members given out when the window
 // was first seen open, which is the present count if that is now.
-func (a *Admitter) takenAtOpening(ctx context.Context, w Window, pool string, taken int) (int, error) {
+func (a *Admitter) takenAtOpening(ctx context.Context, w wire.Window, pool string, taken int) (int, error) {
 	var first *redis.StringCmd
 	_, err := a.redis.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 		key := a.windowOpenedKey(w.ID)

@@ -20,7 +20,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/base/exact"
 )
 
 // DefaultAddr is where usher serve and usher dev listen unless told otherwise.

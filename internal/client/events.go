@@ -14,7 +14,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (

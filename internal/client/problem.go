@@ -11,8 +11,9 @@ import (
 
 // Problem is a call that Usher refused.
 type Problem struct {
-	Status int    `json:"status"`
-	Detail string `json:"detail"`
+	Status int                               `json:"status"`
+	Detail string                            `json:"detail"`
+	Errors []struct{ Field, Message string } `json:"errors"`
 }
 
 func (p *Problem) Error() string {

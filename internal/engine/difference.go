@@ -1,13 +1,15 @@
 package engine
 
 import (
+	"encoding/json"
 	"maps"
 	"reflect"
 	"slices"
 	"strings"
 
-	"github.com/usherq/usher/internal/exact"
-	"github.com/usherq/usher/internal/sensitive"
+	"github.com/usherq/usher/internal/access/sensitive"
+	"github.com/usherq/usher/internal/base/exact"
+	"github.com/usherq/usher/internal/engine/decide"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
@@ -63,7 +65,7 @@ func (f fields) shown(path string) any {
 // configChanges compares a stage's config with the one that it is likely to get
 // if its parents' outputs stay the same, and with the one that it gets if those
 // are unknown. Where these two differ, the value is not yet known.
-func configChanges(s *stage, likely, want templates.Instance) []Difference {
+func configChanges(s *decide.Stage, likely, want templates.Instance) []Difference {
 	before, after, provisional := fieldsOf(s.Config), fieldsOf(string(likely.Config)), fieldsOf(string(want.Config))
 	shownBefore, shownAfter := fieldsOf(s.Masked), fieldsOf(string(likely.Masked))
 	paths := slices.Concat(slices.Collect(maps.Keys(before)), slices.Collect(maps.Keys(after)))
@@ -90,14 +92,13 @@ func configChanges(s *stage, likely, want templates.Instance) []Difference {
 
 // driftChanges lists how a module's reading, and the fields of the stage's
 // groups in Nomad, differ from what was applied.
-func driftChanges(s *stage, reading stages.Reading, inNomad []string, secrets sensitive.Secrets) []Difference {
+func driftChanges(s *decide.Stage, reading stages.Reading, inNomad []string, secrets sensitive.Secrets) []Difference {
 	var changes []Difference
 	if reading.Missing {
 		changes = append(changes, Difference{Field: "exists", From: false, To: true, Drift: true})
 	}
-	var object map[string]any
-	_ = convert(reading.Config, &object) // what cannot be compared shows no drift
-	actual, applied, shown := fields{}.add("", object), fieldsOf(s.Config), fieldsOf(s.Masked)
+	read, _ := json.Marshal(reading.Config) // what cannot be compared shows no drift
+	actual, applied, shown := fieldsOf(string(read)), fieldsOf(s.Config), fieldsOf(s.Masked)
 	for _, path := range slices.Sorted(maps.Keys(actual)) {
 		if _, set := applied[path]; !set || exact.Equal(actual[path], applied[path]) {
 			continue

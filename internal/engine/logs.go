@@ -1,12 +1,15 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"maps"
 	"slices"
 	"time"
 
+	"github.com/usherq/usher/internal/engine/decide"
+	"github.com/usherq/usher/internal/store/kept"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 )
@@ -14,15 +17,57 @@ import (
 // secretsInterval is how old a log follower's list of secrets may be.
 const secretsInterval = time.Second
 
-// Logs yields what a request's tasks have written, with secrets masked. Once
-// its jobs are gone, only the last lines of a failed or a batch stage are left.
+// Logs yields what a request's tasks have written, with secrets masked: first what the store has
+// of those that have ended. The lines of a run that failed its latest change come at the end.
+// A follower, for whom there is no end, gets them before what is still being written.
 func (e *Engine) Logs(ctx context.Context, request queue.Request, options workload.LogOptions, yield func(workload.Line) error) error {
+	stored, err := e.storedLogs(ctx, request, options)
+	if err != nil {
+		if err := yield(storeAway); err != nil {
+			return err
+		}
+	}
+	var earlier, undone []kept.Log
+	failed, inStore := failedChangeLogs(request.Change, options), map[string]bool{}
+	for _, log := range stored {
+		options.Skip, inStore[log.Stage] = append(options.Skip, log.Allocation), true
+		if change := request.Change; change == nil || change.Failure == nil || log.Change != change.ID || log.Stage != change.Failure.Stage {
+			log.Change = ""
+			earlier = append(earlier, log)
+		} else {
+			undone, failed = append(undone, log), nil
+		}
+	}
+	if err := e.yieldStored(ctx, earlier, options, yield); err != nil {
+		return err
+	}
+	yieldFailed := func() error { return cmp.Or(e.yieldStored(ctx, undone, options, yield), yieldAll(failed, yield)) }
+	if options.Follow {
+		if err := yieldFailed(); err != nil {
+			return err
+		}
+		return e.stageLogs(ctx, request, options, inStore, yield)
+	}
+	unseen := slices.Clone(failed)
+	err = e.stageLogs(ctx, request, options, inStore, func(line workload.Line) error {
+		unseen = slices.DeleteFunc(unseen, func(last workload.Line) bool { return last.Stage == line.Stage && last.Text == line.Text })
+		return yield(line)
+	})
+	if err != nil || len(unseen)+len(undone) == 0 {
+		return err
+	}
+	return yieldFailed()
+}
+
+// stageLogs reads from Nomad. Once the request's jobs are gone, it has only the last
+// lines of the failed and the batch stages of which the store has nothing.
+func (e *Engine) stageLogs(ctx context.Context, request queue.Request, options workload.LogOptions, inStore map[string]bool, yield func(workload.Line) error) error {
 	if request.Environment == "" {
-		return keptLogs(request, options, yield)
+		return lastLines(request, options, inStore, yield)
 	}
 	r, err := e.inspect(ctx, request.Environment)
 	if errors.Is(err, queue.ErrNotFound) {
-		return keptLogs(request, options, yield)
+		return lastLines(request, options, inStore, yield)
 	}
 	if err != nil {
 		return err
@@ -40,30 +85,53 @@ func (e *Engine) Logs(ctx context.Context, request queue.Request, options worklo
 	})
 }
 
-func (e *Engine) inspect(ctx context.Context, environment string) (*record, error) {
+func (e *Engine) inspect(ctx context.Context, environment string) (*decide.Record, error) {
 	work, err := e.Queue.Inspect(ctx, environment)
 	if err != nil {
 		return nil, err
 	}
-	return readRecord(environment, work)
+	return decide.Decode(environment, work)
 }
 
-func keptLogs(request queue.Request, options workload.LogOptions, yield func(workload.Line) error) error {
+func lastLines(request queue.Request, options workload.LogOptions, inStore map[string]bool, yield func(workload.Line) error) error {
+	var lines []workload.Line
 	for _, name := range slices.Sorted(maps.Keys(request.Stages)) {
-		if options.Stage != "" && options.Stage != name {
-			continue
-		}
-		lines := request.Stages[name].Logs
+		texts := request.Stages[name].Logs
 		if f := request.Stages[name].Failure; f != nil {
-			lines = f.Logs
+			texts = f.Logs
 		}
-		if options.Tail > 0 {
-			lines = lines[max(len(lines)-options.Tail, 0):]
+		if !inStore[name] {
+			lines = append(lines, chooseLines(workload.Line{Stage: name}, texts, options)...)
 		}
-		for _, text := range lines {
-			if err := yield(workload.Line{Stage: name, Text: text}); err != nil {
-				return err
-			}
+	}
+	return yieldAll(lines, yield)
+}
+
+func failedChangeLogs(change *queue.ChangeReport, options workload.LogOptions) []workload.Line {
+	if change == nil || change.Failure == nil {
+		return nil
+	}
+	return chooseLines(workload.Line{Stage: change.Failure.Stage, Change: change.ID}, change.Failure.Logs, options)
+}
+
+// chooseLines makes a line like the given one of each kept text that the options ask for.
+func chooseLines(line workload.Line, texts []string, options workload.LogOptions) (lines []workload.Line) {
+	if options.Stage != "" && options.Stage != line.Stage {
+		return nil
+	}
+	if options.Tail > 0 {
+		texts = texts[max(len(texts)-options.Tail, 0):]
+	}
+	for _, line.Text = range texts {
+		lines = append(lines, line)
+	}
+	return lines
+}
+
+func yieldAll(lines []workload.Line, yield func(workload.Line) error) error {
+	for _, line := range lines {
+		if err := yield(line); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -7,7 +7,9 @@ import (
 	"slices"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/plan"
+	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/engine/decide"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -18,7 +20,7 @@ import (
 // changes nothing.
 type previewer struct {
 	*Engine
-	*record
+	*decide.Record
 	work     queue.Work
 	change   queue.Change
 	template *templates.Template
@@ -45,7 +47,7 @@ func (e *Engine) previewOf(ctx context.Context, environment string, work queue.W
 		known: map[string]templates.Outcome{}, assumed: map[string]templates.Outcome{}, needs: map[string][]jobs.Demand{},
 	}
 	var err error
-	if p.record, err = readRecord(environment, work); err != nil {
+	if p.Record, err = decide.Decode(environment, work); err != nil {
 		return Plan{}, err
 	}
 	if p.template, err = e.Templates.Pinned(ctx, change.Pins); err != nil {
@@ -63,7 +65,7 @@ func (e *Engine) previewOf(ctx context.Context, environment string, work queue.W
 			return Plan{}, fmt.Errorf("plan stage %q: %w", def.Name, err)
 		}
 	}
-	for _, s := range p.sorted() {
+	for _, s := range p.Sorted() {
 		if p.template.Stage(s.Name) == nil || p.known[s.Name].Skipped {
 			if err := p.planRemoval(ctx, s); err != nil {
 				return Plan{}, fmt.Errorf("plan stage %q: %w", s.Name, err)
@@ -75,12 +77,12 @@ func (e *Engine) previewOf(ctx context.Context, environment string, work queue.W
 }
 
 func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
-	want, err := p.template.Evaluate(def.Name, scopeOf(p.change.Spec, p.work.Request, p.known))
+	want, err := p.template.Evaluate(def.Name, decide.ScopeOf(p.change.Spec, p.work.Request, p.known))
 	s := p.Stages[def.Name]
-	if s == nil || s.absent() {
-		s = &stage{Name: def.Name, Kind: def.Kind, State: stages.StageWaiting}
+	if s == nil || s.Absent() {
+		s = &decide.Stage{Name: def.Name, Kind: def.Kind, Phase: decide.Waiting}
 	}
-	if f, ok := asFailure(err); ok {
+	if f, ok := decide.AsFailure(err); ok {
 		p.refuse(def.Name, f)
 		return nil
 	}
@@ -91,17 +93,17 @@ func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
 	p.Secrets.Add(want.Secrets...)
 
 	step := Step{Stage: def.Name, Action: stages.Update}
-	likely, err := p.template.Evaluate(def.Name, scopeOf(p.change.Spec, p.work.Request, p.assumed))
+	likely, err := p.template.Evaluate(def.Name, decide.ScopeOf(p.change.Spec, p.work.Request, p.assumed))
 	if err != nil || !likely.Enabled {
 		likely = want
 	}
 	step.Changes = configChanges(s, likely, want)
-	outcome, hasOutcome := s.outcome()
+	outcome, hasOutcome := s.Outcome()
 	if hasOutcome {
 		p.assumed[def.Name] = outcome
 	}
 	switch {
-	case s.absent():
+	case s.Absent():
 		step.Action = stages.Create
 	case s.Kind != def.Kind || slices.Contains(p.change.Replace, def.Name):
 		step.Action = stages.Replace
@@ -122,11 +124,15 @@ func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
 }
 
 // findDrift compares a stage's real state with what was applied.
-func (p *previewer) findDrift(ctx context.Context, s *stage, step *Step) error {
-	if s.Previous == "" || s.batch() || s.Handled {
+func (p *previewer) findDrift(ctx context.Context, s *decide.Stage, step *Step) error {
+	if s.Previous == "" || s.Batch() || s.Phase == decide.FellBack {
 		return nil
 	}
-	reading, _, err := callModule(ctx, p.Engine, s.Kind, p.callFor(p.work, p.template, p.Address, s, stages.Update), stages.Module.Read)
+	var reading stages.Reading
+	_, err := p.withModule(ctx, s.Kind, func(module stages.Module) (err error) {
+		reading, err = module.Read(ctx, p.Describe(p.work, p.template, p.Address, s, stages.Update))
+		return err
+	})
 	if err != nil {
 		return err
 	}
@@ -136,17 +142,17 @@ func (p *previewer) findDrift(ctx context.Context, s *stage, step *Step) error {
 }
 
 // planAction asks a module what it needs to give its stage a new config.
-func (p *previewer) planAction(ctx context.Context, def *templates.Stage, s *stage, want templates.Instance, step *Step) error {
-	about := p.callFor(p.work, p.template, p.Address, s, stages.Update)
+func (p *previewer) planAction(ctx context.Context, def *templates.Stage, s *decide.Stage, want templates.Instance, step *Step) error {
+	about := p.Describe(p.work, p.template, p.Address, s, stages.Update)
 	about.Config, about.Provisional = want.Config, want.Provisional
 	if step.Action != stages.Update {
 		about.Action, about.Previous, about.State = stages.Create, nil, nil
 	}
-	planned, _, err := callModule(ctx, p.Engine, def.Kind, about, stages.Module.Plan)
+	planned, err := p.askPlan(ctx, def.Kind, about)
 	if err != nil {
 		return err
 	}
-	if step.Action == stages.Update && (planned.Replace || s.batch()) {
+	if step.Action == stages.Update && (planned.Replace || s.Batch()) {
 		step.Action = stages.Replace
 	}
 	p.addTasks(step, planned)
@@ -156,7 +162,7 @@ func (p *previewer) planAction(ctx context.Context, def *templates.Stage, s *sta
 	delete(p.needs, def.Name)
 	if planned.Workload != nil {
 		job, err := jobs.Decode(planned.Workload.Job)
-		if f, ok := asFailure(err); ok {
+		if f, ok := decide.AsFailure(err); ok {
 			p.refuse(def.Name, f)
 			return nil
 		}
@@ -165,16 +171,21 @@ func (p *previewer) planAction(ctx context.Context, def *templates.Stage, s *sta
 	return nil
 }
 
-func (p *previewer) planRemoval(ctx context.Context, s *stage) error {
-	if s.absent() {
+func (p *previewer) planRemoval(ctx context.Context, s *decide.Stage) error {
+	if s.Absent() {
 		delete(p.needs, s.Name)
 		return nil
 	}
 	step := Step{Stage: s.Name, Action: stages.Destroy, Changes: []Difference{}}
-	planned, _, err := callModule(ctx, p.Engine, s.Kind, p.callFor(p.work, p.template, p.Address, s, stages.Destroy), stages.Module.Plan)
+	planned, err := p.askPlan(ctx, s.Kind, p.Describe(p.work, p.template, p.Address, s, stages.Destroy))
 	p.addTasks(&step, planned)
 	p.plan.Steps = append(p.plan.Steps, step)
 	return err
+}
+
+func (p *previewer) askPlan(ctx context.Context, kind string, about stages.Call) (stages.Plan, error) {
+	answer := p.Call(ctx, about.Environment, decide.Call{Method: decide.Plan, Kind: kind, About: about})
+	return answer.Plan, answer.Err
 }
 
 func (p *previewer) addTasks(step *Step, planned stages.Plan) {
@@ -187,15 +198,15 @@ func (p *previewer) addTasks(step *Step, planned stages.Plan) {
 // checkRoom counts a stage that is to be destroyed, since that goes last, but
 // not a batch that has run and will not run again.
 func (p *previewer) checkRoom(ctx context.Context, environment string) (err error) {
-	grows := false
+	grows := p.stopsBeingPreemptible(ctx)
 	for _, step := range p.plan.Steps {
-		if s := p.Stages[step.Stage]; s != nil && (s.ran() || s.Handled) && (step.Action == stages.Keep || step.Action == stages.Destroy) {
+		if s := p.Stages[step.Stage]; s != nil && (s.Ran() || s.Phase == decide.FellBack) && (step.Action == stages.Keep || step.Action == stages.Destroy) {
 			delete(p.needs, step.Stage)
 		}
 		grows = grows || step.Action != stages.Keep && step.Action != stages.Destroy && len(p.needs[step.Stage]) > 0
 	}
 	if grows && environment != "" && p.plan.Failure == nil {
-		reason, err := p.Room.Fits(ctx, environment, p.needs)
+		reason, err := p.Room.Fits(ctx, environment, p.template, p.needs)
 		if err != nil {
 			return err
 		}
@@ -205,6 +216,19 @@ func (p *previewer) checkRoom(ctx context.Context, environment string) (err erro
 	}
 	p.plan.needs, err = json.Marshal(p.needs)
 	return err
+}
+
+// stopsBeingPreemptible reports whether the change would hold for good what may only be borrowed.
+func (p *previewer) stopsBeingPreemptible(ctx context.Context) bool {
+	if _, still := backstage.GraceOf(p.template); still {
+		return false
+	}
+	before, err := p.Templates.Pinned(ctx, p.work.Pins)
+	if err != nil {
+		return true // It may have been.
+	}
+	_, was := backstage.GraceOf(before)
+	return was
 }
 
 func (p *previewer) refuse(stage string, f failure.Failure) {

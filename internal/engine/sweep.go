@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 )
@@ -19,11 +19,11 @@ type Orphan struct {
 	Template  string `json:"template"`
 }
 
-// sweep stops what a replica registered after it had lost its lease.
-func (e *Engine) sweep(ctx context.Context) {
+// keepSweeping stops what a replica registered after it had lost its lease.
+func (e *Engine) keepSweeping(ctx context.Context) {
 	reported := 0
 	for {
-		orphans, err := e.sweepOnce(ctx)
+		orphans, err := e.Sweep(ctx)
 		if err != nil {
 			e.Logger.Debug("cannot sweep", "error", err)
 		} else if len(orphans) != reported {
@@ -37,9 +37,9 @@ func (e *Engine) sweep(ctx context.Context) {
 	}
 }
 
-// sweepOnce removes the jobs that are on record as retired, and returns those
+// Sweep removes the jobs that are on record as retired, and returns those
 // that are not on record at all.
-func (e *Engine) sweepOnce(ctx context.Context) ([]Orphan, error) {
+func (e *Engine) Sweep(ctx context.Context) ([]Orphan, error) {
 	listed, records, err := e.survey(ctx)
 	if err != nil {
 		return nil, err
@@ -111,6 +111,6 @@ func (e *Engine) StopOrphans(ctx context.Context, ids []string) error {
 	if _, err := e.Queue.RetireJobs(ctx, ids); err != nil {
 		return err
 	}
-	_, err = e.sweepOnce(ctx)
+	_, err = e.Sweep(ctx)
 	return err
 }

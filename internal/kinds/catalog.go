@@ -86,6 +86,9 @@ func (c *Catalog) Module(ctx context.Context, kind string) (stages.Module, stage
 	return module, registered.Description, nil
 }
 
+// ReadOnly reports whether no call to a kind changes anything. That is so of a job, which is only rendered.
+func ReadOnly(kind string) bool { return kind == "job" }
+
 // List describes every kind, in order of name.
 func (c *Catalog) List(ctx context.Context) ([]stages.Description, error) {
 	registered, err := c.Registrations(ctx)

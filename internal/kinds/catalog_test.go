@@ -15,8 +15,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/keyring"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/access/keyring"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/stages"
 )
 

@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/base/exact"
 	"github.com/usherq/usher/stages"
 )
 

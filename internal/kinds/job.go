@@ -9,7 +9,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/base/exact"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
@@ -30,9 +30,11 @@ type Job struct {
 
 type jobConfig struct {
 	requirements
+	dispatch
 	File          string          `json:"file"`
 	Source        string          `json:"source"`
 	Vars          map[string]any  `json:"vars"`
+	Files         any             `json:"files"`
 	ReadyWhen     string          `json:"ready_when"`
 	PlaceTimeout  stages.Duration `json:"place_timeout"`
 	PullTimeout   stages.Duration `json:"pull_timeout"`
@@ -72,7 +74,13 @@ func (j Job) result(ctx context.Context, call stages.Call) (stages.Result, error
 	if err != nil {
 		return stages.Result{}, fmt.Errorf("render %s: %w", config.File, err)
 	}
+	if err := config.makeChild(job); err != nil {
+		return stages.Result{}, err
+	}
 	if err := jobs.Supported(job); err != nil {
+		return stages.Result{}, err
+	}
+	if err := giveFiles(call, config.Files, job); err != nil {
 		return stages.Result{}, err
 	}
 	result, err := j.place(ctx, call, config.requirements, job)

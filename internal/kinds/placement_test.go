@@ -10,7 +10,7 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/registry"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )

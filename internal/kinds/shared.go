@@ -18,9 +18,11 @@ const (
 	sharedWith = "shared-with"
 	// notShared is the reason while the other request cannot be used.
 	notShared = "shared_not_ready"
+	// dependencyFailed is the reason once it never can be.
+	dependencyFailed = "dependency_failed"
 )
 
-// Shared is the kind "shared": the outputs of another live request.
+// Shared is the kind "shared": the outputs of another request, which is live or has completed.
 type Shared struct {
 	Queue *queue.Queue
 }
@@ -35,6 +37,9 @@ func (Shared) Describe(context.Context) (stages.Description, error) { return des
 
 // Read says whether the other request is still there to be used.
 func (s Shared) Read(ctx context.Context, call stages.Call) (stages.Reading, error) {
+	if string(call.State) == completedState {
+		return stages.Reading{}, nil // what it took stays good, also once that request is forgotten
+	}
 	_, err := s.find(ctx, call)
 	if _, unusable := errors.AsType[*failure.Failure](err); unusable {
 		return stages.Reading{Missing: true}, nil
@@ -57,12 +62,20 @@ func (s Shared) Plan(ctx context.Context, call stages.Call) (stages.Plan, error)
 
 // Apply records the dependency and gives the other request's outputs.
 func (s Shared) Apply(ctx context.Context, call stages.Call) (stages.Result, error) {
-	other, err := s.hold(ctx, call)
+	result, err := s.take(ctx, call)
 	if f, ok := errors.AsType[*failure.Failure](err); ok {
 		return failed(f), nil
 	}
+	return result, err
+}
+
+func (s Shared) take(ctx context.Context, call stages.Call) (stages.Result, error) {
+	other, err := s.hold(ctx, call)
 	if err != nil {
 		return stages.Result{}, err
+	}
+	if other.State == queue.Completed {
+		return s.takeCompleted(ctx, call, &other)
 	}
 	outputs, secrets := map[string]any{}, map[string]any{}
 	maps.Copy(outputs, other.Outputs)
@@ -70,7 +83,7 @@ func (s Shared) Apply(ctx context.Context, call stages.Call) (stages.Result, err
 		secrets[name] = value
 		delete(outputs, name)
 	}
-	return stages.Result{Status: stages.Done, Outputs: map[string]any{"id": other.ID, "outputs": outputs, "secrets": secrets}}, nil
+	return stages.Result{Status: stages.Done, State: []byte("{}"), Outputs: map[string]any{"id": other.ID, "outputs": outputs, "secrets": secrets}}, nil
 }
 
 // Destroy lets go of the other request, and leaves it running.
@@ -91,7 +104,7 @@ func (Shared) Notify(_ context.Context, _ stages.Call, event stages.Event) (stag
 // change made before that is announced to nobody.
 func (s Shared) hold(ctx context.Context, call stages.Call) (queue.Request, error) {
 	other, err := s.find(ctx, call)
-	if err != nil {
+	if err != nil || other.State == queue.Completed {
 		return other, err
 	}
 	if err := s.refuseCycle(ctx, call.Request.ID, other); err != nil {
@@ -108,7 +121,7 @@ func (s Shared) hold(ctx context.Context, call stages.Call) (queue.Request, erro
 	return held, err
 }
 
-// find returns the other request if it is claimed and the caller may use it.
+// find returns the other request if it is claimed or completed, and the caller may use it.
 func (s Shared) find(ctx context.Context, call stages.Call) (queue.Request, error) {
 	config := sharedConfig{Owner: call.Request.Owner}
 	if f := decodeConfig(call, &config); f != nil {
@@ -126,10 +139,15 @@ func (s Shared) find(ctx context.Context, call stages.Call) (queue.Request, erro
 		return other, waitFor("%s has no request named %q whose label %s lists %s", config.Owner, config.Request, sharedWith, call.Request.Owner)
 	case other.ID == call.Request.ID:
 		return other, failure.New(failure.InvalidConfig, "a request cannot use its own outputs")
-	case other.State != queue.Claimed:
-		return other, waitFor("request %q is %s, not claimed", config.Request, other.State)
+	case other.State == queue.Claimed || other.State == queue.Completed:
+		return other, nil
+	// A stage that has had its outputs waits for another request to take the name.
+	case other.State == queue.Failed && call.Action == stages.Create:
+		return other, failure.New(dependencyFailed, "request %q has failed; retry it, and then this one", config.Request)
+	case other.State == queue.Released && call.Action == stages.Create && config.Request == other.ID:
+		return other, failure.New(dependencyFailed, "request %q was released, and will give nothing", config.Request)
 	}
-	return other, nil
+	return other, waitFor("request %q is %s, not claimed or completed", config.Request, other.State)
 }
 
 // refuseCycle keeps two requests from each holding the other for ever.

@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (

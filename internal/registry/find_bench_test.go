@@ -6,7 +6,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // BenchmarkTenResults fails if a query for ten keys costs more than 1.5 times

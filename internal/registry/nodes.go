@@ -9,8 +9,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/internal/registry/query"
-	"github.com/usherq/usher/internal/wait"
 )
 
 const (

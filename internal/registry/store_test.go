@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/internal/registry/query"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // tester is what testing.T, testing.B and rapid.T have in common.

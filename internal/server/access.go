@@ -8,11 +8,12 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/usherq/usher/internal/audit"
-	"github.com/usherq/usher/internal/auth"
-	"github.com/usherq/usher/internal/console"
-	"github.com/usherq/usher/internal/gateway"
-	"github.com/usherq/usher/internal/manticore"
+	"github.com/usherq/usher/internal/access/audit"
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/serving/console"
+	"github.com/usherq/usher/internal/serving/gateway"
+	"github.com/usherq/usher/internal/serving/limits"
+	"github.com/usherq/usher/internal/serving/manticore"
 )
 
 // soundSecret is the length in bytes that RFC 7518 asks of an HS256 key.
@@ -67,6 +68,8 @@ func (s *Server) listen(ctx context.Context) (net.Listener, error) {
 	if address, ok := listener.Addr().(*net.TCPAddr); ok && address.IP.IsUnspecified() && o.Advertise == "" {
 		s.log.Warn("modules and tasks on other machines cannot reach the address listened on; give --advertise", "address", address)
 	}
+	s.limiter = limits.New(o.Limits)
+	listener = s.limiter.Listener(listener)
 	if config == nil {
 		return listener, nil
 	}

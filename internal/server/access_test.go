@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/usherq/usher/internal/auth"
+	"github.com/usherq/usher/internal/access/auth"
 )
 
 func TestManticoreIsNoWayRoundAuthenticationUnlessAllowed(t *testing.T) {

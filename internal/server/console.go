@@ -8,7 +8,7 @@ import (
 
 	nomad "github.com/hashicorp/nomad/api"
 
-	"github.com/usherq/usher/internal/console"
+	"github.com/usherq/usher/internal/serving/console"
 )
 
 func (s *Server) withConsole(api http.Handler) http.Handler {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/usherq/usher/internal/auth"
-	"github.com/usherq/usher/internal/gateway"
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/serving/gateway"
 	"github.com/usherq/usher/queue"
 )
 

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"net/http"
 
-	"github.com/usherq/usher/internal/auth"
-	"github.com/usherq/usher/internal/manticore"
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/serving/manticore"
 	"github.com/usherq/usher/queue"
 )
 

@@ -5,6 +5,10 @@ import (
 	"log/slog"
 	"regexp"
 	"time"
+
+	"github.com/usherq/usher/internal/engine/collect"
+	"github.com/usherq/usher/internal/engine/decide"
+	"github.com/usherq/usher/internal/serving/limits"
 )
 
 // Options configures a replica. Nomad and Consul are found through the same
@@ -24,8 +28,14 @@ type Options struct {
 	SweepEvery time.Duration
 	// HTTPAllow lists the hosts that stages of the kind "http" may call.
 	HTTPAllow []string
+	// Store is where logs and files are kept, and Kept bounds them.
+	Store string
+	Kept  collect.Limits
 
 	Access
+	// Limits bounds what a client can take of this replica, and Sizes what an environment stores.
+	Limits limits.Options
+	Sizes  decide.Sizes
 
 	Version string
 	Logger  *slog.Logger

@@ -7,15 +7,15 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
 	"sync"
 	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"github.com/usherq/usher/internal/api"
-	"github.com/usherq/usher/internal/doctor"
-	"github.com/usherq/usher/internal/redisconn"
+	"github.com/usherq/usher/internal/server/doctor"
+	"github.com/usherq/usher/internal/serving/api"
+	"github.com/usherq/usher/internal/serving/limits"
+	"github.com/usherq/usher/internal/store/redisconn"
 	"github.com/usherq/usher/queue"
 )
 
@@ -28,6 +28,7 @@ type Server struct {
 	log      *slog.Logger
 	prefix   string
 	redis    redis.UniversalClient
+	limiter  *limits.Limiter
 	listener net.Listener
 
 	parts
@@ -54,7 +55,7 @@ func New(ctx context.Context, options Options) (_ *Server, err error) {
 		return nil, err
 	}
 	for _, wire := range []func(context.Context) error{
-		s.wireStores, s.wireAccess, s.wireCluster, s.wireGateway, s.wireKinds, s.wireEngine, s.wireManticore, s.wireAPI,
+		s.wireStores, s.wireKept, s.wireAccess, s.wireCluster, s.wireGateway, s.wireKinds, s.wireEngine, s.wireManticore, s.wireAPI,
 	} {
 		if err := wire(ctx); err != nil {
 			return nil, err
@@ -79,10 +80,9 @@ func (s *Server) Run(ctx context.Context) error {
 	services.Go(func() { s.examineRedis(ctx) })
 
 	handler := api.New(s.api)
-	web := &http.Server{
-		Handler: s.withConsole(handler), ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 2 * time.Minute,
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelDebug),
-	}
+	services.Go(func() { handler.RunSchedules(ctx) })
+	web := s.limiter.Server(s.withConsole(handler))
+	web.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	web.RegisterOnShutdown(handler.Drain)
 	failed := make(chan error, 1)
 	go func() { failed <- web.Serve(s.listener) }()

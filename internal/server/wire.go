@@ -5,19 +5,21 @@ import (
 	"context"
 
 	"github.com/usherq/usher/health"
+	"github.com/usherq/usher/internal/access/keyring"
 	"github.com/usherq/usher/internal/admit"
-	"github.com/usherq/usher/internal/api"
-	"github.com/usherq/usher/internal/doctor"
+	"github.com/usherq/usher/internal/authoring/plan"
 	"github.com/usherq/usher/internal/engine"
-	"github.com/usherq/usher/internal/gateway"
-	"github.com/usherq/usher/internal/keyring"
+	"github.com/usherq/usher/internal/engine/collect"
 	"github.com/usherq/usher/internal/kinds"
-	"github.com/usherq/usher/internal/metrics"
-	"github.com/usherq/usher/internal/plan"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/registry/mirror"
-	"github.com/usherq/usher/internal/trend"
-	"github.com/usherq/usher/internal/webhook"
+	"github.com/usherq/usher/internal/schedule"
+	"github.com/usherq/usher/internal/server/doctor"
+	"github.com/usherq/usher/internal/serving/api"
+	"github.com/usherq/usher/internal/serving/gateway"
+	"github.com/usherq/usher/internal/serving/metrics"
+	"github.com/usherq/usher/internal/serving/trend"
+	"github.com/usherq/usher/internal/serving/webhook"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
@@ -36,6 +38,8 @@ type parts struct {
 	jobs    *jobs.Client
 	health  *health.Watcher
 	outages *outages
+	memory  *memoryWatch
+	duties  *duties
 
 	gateway  *gateway.Gateway
 	kinds    *kinds.Catalog
@@ -57,7 +61,11 @@ func (s *Server) wireStores(context.Context) (err error) {
 	s.registry = registry.NewStore(s.redis, s.prefix)
 	s.nodes = registry.NewNodes(s.registry)
 	s.outages = newOutages(s.log)
+	s.duties = newDuties(s.redis, s.prefix, s.outages, s.log)
+	s.api.Doctor = doctor.Options{Redis: s.redis, Prefix: s.prefix, Replicas: s.options.RedisReplicas}
+	s.memory = &memoryWatch{redis: s.api.Doctor, log: s.log}
 	s.run(
+		s.duties.run, s.memory.run,
 		func(ctx context.Context) { s.queue.Run(ctx, s.outages.Away) },
 		func(ctx context.Context) { s.registry.Run(ctx, s.log) },
 	)
@@ -72,16 +80,17 @@ func (s *Server) wireCluster(context.Context) (err error) {
 	if s.health, err = health.New(health.Options{Nomad: s.jobs.API(), Logger: s.log}); err != nil {
 		return err
 	}
-	s.run(s.jobs.Run, s.health.Run, func(ctx context.Context) {
+	s.run(s.jobs.Run, s.health.Run)
+	s.duties.add(func(ctx context.Context) {
 		mirror.Run(ctx, mirror.Options{Store: s.registry, Queue: s.queue, Nomad: s.jobs, Logger: s.log})
 	})
 	s.api.Dependencies = []api.Dependency{
-		{Name: "redis", Ping: s.queue.Ping},
-		{Name: "nomad", Ping: s.jobs.Ping, Optional: true},
-		{Name: "consul", Ping: s.health.Ping, Optional: true},
+		{Name: redisServer, Ping: s.queue.Ping, Warning: s.memory.warning},
+		{Name: nomadServer, Ping: s.jobs.Ping, Optional: true},
+		{Name: consulServer, Ping: s.health.Ping, Optional: true},
 	}
 	for _, server := range s.api.Dependencies {
-		s.run(func(ctx context.Context) { s.outages.probe(ctx, server, server.Name != "consul") })
+		s.run(func(ctx context.Context) { s.outages.probe(ctx, server) })
 	}
 	return nil
 }
@@ -107,13 +116,13 @@ func (s *Server) wireKinds(ctx context.Context) error {
 		},
 		WaitingList: kinds.Summary(s.queue),
 	})
-	s.planner = plan.New(plan.Options{Kinds: s.kinds, Jobs: s.jobs})
+	s.planner = plan.New(plan.Options{Kinds: s.kinds, Jobs: s.jobs, Files: s.jobs})
 	return err
 }
 
 func (s *Server) wireEngine(context.Context) (err error) {
 	s.admitter, err = admit.New(admit.Options{
-		Queue: s.queue, Cluster: s.jobs, Templates: s.templates, Planner: s.planner,
+		Queue: s.queue, Cluster: admit.Connect(s.jobs), Templates: s.templates, Planner: s.planner,
 		Redis: s.redis, Prefix: s.prefix, Logger: s.log,
 	})
 	if err != nil {
@@ -121,26 +130,28 @@ func (s *Server) wireEngine(context.Context) (err error) {
 	}
 	s.engine = engine.New(engine.Options{
 		Queue: s.queue, Templates: s.templates, Kinds: s.kinds, Jobs: s.jobs,
-		Workloads: workload.New(workload.Options{Jobs: s.jobs, Health: s.health, Installation: s.options.Installation}),
-		Room:      s.admitter, Steer: admit.Steer, Outages: s.outages,
+		Workloads: workload.New(workload.Options{Jobs: workload.Connect(s.jobs), Health: s.health, Installation: s.options.Installation}),
+		Room:      s.admitter, Steer: admit.Steer, ReadOnly: kinds.ReadOnly, Outages: s.outages,
+		Store: s.api.Store, Collector: collect.New(collect.Connect(s.jobs.API()), s.api.Store, s.options.Kept),
 		Installation: s.options.Installation, Address: cmp.Or(s.options.Advertise, s.URL()),
-		SweepEvery: s.options.SweepEvery, Logger: s.log,
+		Sizes: s.options.Sizes, SweepEvery: s.options.SweepEvery, Logger: s.log,
 	})
-	s.run(s.admitter.Run, s.engine.Run, func(ctx context.Context) { s.nodes.Run(ctx, s.admitter.Invalidate) })
+	s.duties.add(s.admitter.Run, s.engine.Run)
+	s.run(func(ctx context.Context) { s.nodes.Run(ctx, s.admitter.Invalidate) })
 	return nil
 }
 
 func (s *Server) wireAPI(context.Context) error {
 	hooks := webhook.New(webhook.Options{Redis: s.redis, Prefix: s.prefix, Queue: s.queue, Logger: s.log})
 	figures := metrics.New(metrics.Options{Queue: s.queue, Templates: s.templates.Names, Logger: s.log})
-	figures.Registry.MustRegister(s.outages)
+	figures.Registry.MustRegister(s.outages, s.memory, storeGauge(s.api.Store))
+	s.api.Schedules = schedule.NewStore(s.queue)
 	s.api.Trend = trend.New(s.redis, s.prefix, s.queue)
 	s.run(hooks.Run, figures.Run, func(ctx context.Context) { s.api.Trend.Run(ctx, s.log) })
 
 	s.api.Logger, s.api.Version, s.api.Planner = s.log, s.options.Version, s.planner
 	s.api.Queue, s.api.Templates, s.api.Kinds, s.api.Registry = s.queue, s.templates, s.kinds, s.registry
 	s.api.Webhooks, s.api.Metrics, s.api.Ring, s.api.Admitter = hooks, figures.Registry, s.ring, s.admitter
-	s.api.Engine = s.engine
-	s.api.Doctor = doctor.Options{Redis: s.redis, Prefix: s.prefix, Replicas: s.options.RedisReplicas}
+	s.api.Engine, s.api.StoodDown = s.engine, s.duties.stoodDown.Load
 	return nil
 }

@@ -12,7 +12,8 @@ import (
 	"github.com/usherq/usher/jobs"
 )
 
-// metaRenewal is the group meta that Repair changes to have a group replaced.
+// metaRenewal is the group meta that format 1 changed to have a group replaced. It
+// stays, since dropping it would replace the group again.
 const metaRenewal = "usher_repair"
 
 // Compose returns the live jobs as Sync would register them. They share their
@@ -72,6 +73,9 @@ func (e *Entry) groups() []*api.TaskGroup {
 			maps.Copy(renewed.Meta, group.Meta)
 			renewed.Meta[metaRenewal] = strconv.Itoa(n)
 			groups[i] = &renewed
+		}
+		if e.Nudges > 0 {
+			groups[i] = nudged(*groups[i], e.Nudges)
 		}
 	}
 	return groups

@@ -34,6 +34,9 @@ func TestComposingStagesLosesNoFieldOfAJob(t *testing.T) {
 		for stage, file := range files {
 			job := composed[slices.Index(ledger.LiveIDs(), ledger.Stages[stage].Job)]
 			for _, group := range file.TaskGroups {
+				if *file.Type == "batch" {
+					spellOutOneRun(file, group)
+				}
 				want, got := asNomadSees(t, file, *group.Name), asNomadSees(t, job, *group.Name)
 				if diff := cmp.Diff(want, got, cmpopts.EquateEmpty()); diff != "" {
 					t.Fatalf("seed %d, group %s (-file +composed):\n%s", seed, *group.Name, diff)
@@ -43,6 +46,18 @@ func TestComposingStagesLosesNoFieldOfAJob(t *testing.T) {
 	}
 	if shared < 20 {
 		t.Errorf("only %d stages shared a job", shared)
+	}
+}
+
+// spellOutOneRun writes into a batch's file what it means by saying nothing of a second run.
+func spellOutOneRun(file *api.Job, group *api.TaskGroup) {
+	if file.Reschedule == nil && group.ReschedulePolicy == nil {
+		group.ReschedulePolicy = &api.ReschedulePolicy{Attempts: new(0), Unlimited: new(false)}
+	}
+	for _, task := range group.Tasks {
+		if sidecar := task.Lifecycle != nil && task.Lifecycle.Sidecar; !sidecar && group.RestartPolicy == nil && task.RestartPolicy == nil {
+			task.RestartPolicy = &api.RestartPolicy{Attempts: new(0)}
+		}
 	}
 }
 
@@ -60,6 +75,11 @@ func randomJob(random *rand.Rand, stage string) *api.Job {
 	job.TaskGroups = append(job.TaskGroups, &api.TaskGroup{})
 	for i, group := range job.TaskGroups {
 		group.Name = new(fmt.Sprint(stage, i))
+		for _, task := range group.Tasks {
+			if random.IntN(8) > 0 { // A secret block also keeps it from sharing a job.
+				task.Secrets = nil
+			}
+		}
 	}
 	return job
 }

@@ -16,7 +16,7 @@ func (r *Runner) Drift(ctx context.Context, l *Ledger, stage string) ([]string, 
 	if entry == nil || entry.Since == 0 || jobs.IsBatch(job.Frame) {
 		return nil, nil
 	}
-	// The index proves nothing after ErrMoved, which leaves the job dirty.
+	// The index proves nothing after ErrCommitFirst, which leaves the job dirty.
 	standing, err := r.jobs.Lookup(ctx, job.Namespace, job.ID)
 	if err != nil || !standing.Live || (standing.Index == job.Index && !job.Dirty) {
 		return nil, err

@@ -19,8 +19,8 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/health"
-	"github.com/usherq/usher/internal/devstack"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/devstack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
@@ -39,7 +39,11 @@ func startRunner(t testing.TB, nomad *api.Config, consulConfig *consul.Config) *
 	running.Go(func() { client.Run(t.Context()) })
 	running.Go(func() { watcher.Run(t.Context()) })
 	t.Cleanup(running.Wait)
-	return New(Options{Jobs: client, Health: watcher, Installation: "test"})
+	teststack.Eventually(t, "contact with Nomad", func() bool {
+		_, err := client.Index()
+		return err == nil
+	})
+	return New(Options{Jobs: Connect(client), Health: watcher, Installation: "test"})
 }
 
 // environment drives a ledger as the engine does. It looks again only when it
@@ -118,7 +122,7 @@ func bare(name, args, more string) string {
 func (e *environment) put(stage string, body ...string) {
 	e.t.Helper()
 	source := "job \"file\" {\n" + strings.Join(body, "\n") + "\n}"
-	job, err := e.jobs.Render(e.t.Context(), strings.ReplaceAll(source, "TASK_PROGRAM", teststack.Task(e.t)), nil)
+	job, err := e.jobs.(realNomad).Render(e.t.Context(), strings.ReplaceAll(source, "TASK_PROGRAM", teststack.Task(e.t)), nil)
 	must(e.t, err)
 	must(e.t, e.ledger.Put(stage, workloadOf(e.t, job), nil))
 }
@@ -133,9 +137,8 @@ func workloadOf(t testing.TB, job *api.Job) stages.Workload {
 func (e *environment) stored() *Ledger { return throughJSON(e.t, e.ledger) }
 
 func (e *environment) trySync() error {
-	for {
-		e.ledger = e.stored()
-		if err := e.Sync(e.t.Context(), e.ledger); !errors.Is(err, ErrMoved) {
+	for e.ledger = e.stored(); ; {
+		if err := e.Sync(e.t.Context(), e.ledger); !errors.Is(err, ErrCommitFirst) {
 			return err
 		}
 	}
@@ -167,6 +170,8 @@ func (e *environment) await(stage, what string, want func(Observation) bool) (se
 	e.whenWoken(stage+" "+what, func(ctx context.Context) (bool, any) {
 		var err error
 		seen, err = e.Observe(ctx, e.ledger, stage)
+		e.ledger.Remember(stage, seen)
+		must(e.t, e.Promote(ctx, e.ledger, stage, seen.Canaries))
 		return err == nil && want(seen), []any{seen, err}
 	})
 	return seen
@@ -206,12 +211,26 @@ func (e *environment) remove(stage string) {
 
 func (e *environment) gone(stage string) {
 	e.t.Helper()
-	e.whenWoken(stage+" gone", func(ctx context.Context) (bool, any) { return e.Gone(ctx, e.ledger, stage) })
+	e.whenWoken(stage+" gone", func(ctx context.Context) (bool, any) {
+		exit, err := e.Exit(ctx, e.ledger, stage)
+		if len(exit.Emptied) > 0 {
+			e.ledger.Purge(exit.Emptied...)
+			e.sync()
+			exit, err = e.Exit(ctx, e.ledger, stage)
+		}
+		return exit.Done, []any{exit, err}
+	})
 }
 
 func (e *environment) repair(stage string) {
 	e.t.Helper()
-	must(e.t, e.Repair(e.t.Context(), e.ledger, stage))
+	seen, err := e.Observe(e.t.Context(), e.ledger, stage)
+	must(e.t, err)
+	for _, in := range seen.Instances {
+		if in.Condition != Healthy {
+			e.ledger.Condemn(stage, in.ID)
+		}
+	}
 	e.sync()
 }
 

@@ -20,8 +20,8 @@ import (
 )
 
 // Ledger is the Nomad side of one environment, as plain data for the engine to
-// store. Its own methods do no I/O. It is not safe for concurrent use, except
-// by calls that only read it: Observe, Evidence, Logs and Drift.
+// store. Its own methods do no I/O and read no clock. Of a Runner's, only Sync and Offer
+// change what is stored of it. It is not safe for concurrent use.
 type Ledger struct {
 	Environment string `json:"environment"`
 	Template    string `json:"template"`
@@ -47,11 +47,22 @@ type Job struct {
 	Dirty bool `json:"dirty,omitempty"`
 	// Retired means that the job has emptied and must never run again.
 	Retired bool `json:"retired,omitempty"`
+	// Emptied means that the tasks of a retired job have exited, so it can be Purged.
+	Emptied bool `json:"emptied,omitempty"`
 	Purged  bool `json:"purged,omitempty"`
 	// Halted means that someone else stopped or purged the job.
 	Halted bool `json:"halted,omitempty"`
 	// Stuck means that Nomad refused a rewrite that only dropped groups.
 	Stuck bool `json:"stuck,omitempty"`
+	// Offers counts the times that a batch was about to be sent to Nomad, and
+	// OfferedAfter is an index of Nomad's from before any of them can have arrived.
+	Offers       int    `json:"offers,omitempty"`
+	OfferedAfter uint64 `json:"offered_after,omitempty"`
+
+	offeredAt    time.Time // when this worker made an offer that it has not sent
+	liveAt       uint64    // an index of Nomad's at which this worker saw the batch under way
+	missingSince time.Time // when this worker found that Nomad does not have the batch
+	discarded    bool      // nothing more is wanted of the batch's allocations
 }
 
 // Entry is one stage's part of a job.
@@ -68,15 +79,40 @@ type Entry struct {
 	// it took before, stays in the job in their place.
 	Refusal  *failure.Failure `json:"refusal,omitempty"`
 	Accepted []*api.TaskGroup `json:"accepted,omitempty"`
-	// Replaced lists the allocations that Repair has dealt with.
-	Replaced []string `json:"replaced,omitempty"`
-	// Renewals counts, by group, the repairs made by changing its meta.
+	// Condemned lists the allocations that Sync is to have replaced, and Replaced
+	// those that it has dealt with.
+	Condemned []string `json:"condemned,omitempty"`
+	Replaced  []string `json:"replaced,omitempty"`
+	// Nudges counts the versions that were made only to have Nomad replace or judge
+	// an allocation, and Evaluate says that it has yet to be asked to after the last.
+	Nudges   int  `json:"nudges,omitempty"`
+	Evaluate bool `json:"evaluate,omitempty"`
+	// Renewals counts, by group, the repairs that format 1 made by changing its meta.
 	Renewals map[string]int `json:"renewals,omitempty"`
+	// Served has the allocations that have been healthy.
+	Served memory `json:"served,omitempty"`
 }
 
 // NewLedger returns the ledger of an environment that has no job yet.
 func NewLedger(environment, template string) Ledger {
 	return Ledger{Environment: environment, Template: template}
+}
+
+// Clone returns a ledger that can be changed without changing this one. The two
+// share their groups and their memory of allocations, which are only ever replaced.
+func (l *Ledger) Clone() Ledger {
+	clone := Ledger{Environment: l.Environment, Template: l.Template, Stages: maps.Clone(l.Stages)}
+	for _, job := range l.Jobs {
+		job = new(*job)
+		job.Groups = maps.Clone(job.Groups)
+		clone.Jobs = append(clone.Jobs, job)
+	}
+	for stage, entry := range l.Stages {
+		entry = new(*entry)
+		entry.Condemned, entry.Replaced = slices.Clone(entry.Condemned), slices.Clone(entry.Replaced)
+		clone.Stages[stage] = entry
+	}
+	return clone
 }
 
 // Put adds or replaces a stage's groups. Env goes into each task that does not
@@ -86,7 +122,14 @@ func (l *Ledger) Put(stage string, w stages.Workload, env map[string]string) err
 	if err != nil {
 		return inStage(err, stage)
 	}
-	if entry, job := l.find(stage); entry != nil && jobs.SameFrame(job.Frame, frame) {
+	entry, job := l.find(stage)
+	if jobs.IsBatch(frame) && env != nil {
+		if entry != nil && jobs.SameFrame(job.Frame, frame) && sameGroups(entry.Groups, groups) {
+			return nil // The first release sent it without the variables, and adding them would run it again.
+		}
+		addResultVariables(groups)
+	}
+	if entry != nil && jobs.SameFrame(job.Frame, frame) {
 		if sameGroups(entry.Groups, groups) {
 			return nil
 		}
@@ -98,7 +141,7 @@ func (l *Ledger) Put(stage string, w stages.Workload, env map[string]string) err
 		}
 	}
 	l.Remove(stage)
-	job := l.jobFor(frame, groups)
+	job = l.jobFor(frame, groups)
 	job.take(stage, groups)
 	if l.Stages == nil {
 		l.Stages = map[string]*Entry{}
@@ -117,6 +160,9 @@ func prepare(w stages.Workload, env map[string]string) (*api.Job, []*api.TaskGro
 	}
 	frame, groups := jobs.Split(job)
 	for _, group := range groups {
+		if jobs.IsBatch(frame) {
+			runOnce(group)
+		}
 		for _, task := range group.Tasks {
 			if len(env) > 0 {
 				own := task.Env
@@ -145,10 +191,22 @@ func (e *Entry) reopen() {
 
 func (l *Ledger) jobFor(frame *api.Job, groups []*api.TaskGroup) *Job {
 	for _, job := range l.Jobs {
-		if !job.Retired && jobs.CanShare(job.Frame, frame) && job.hasRoomFor(groups, "") {
+		if !job.Retired && jobs.CanShare(job.Frame, frame) && job.hasRoomFor(groups, "") && !readSecrets(slices.Concat(groups, l.groupsOf(job))) {
 			return job
 		}
 	}
+	return l.addJob(frame)
+}
+
+// readSecrets reports whether a task has a secret block, for which Nomad constrains
+// every group of its job to the nodes that have the provider.
+func readSecrets(groups []*api.TaskGroup) bool {
+	return slices.ContainsFunc(groups, func(group *api.TaskGroup) bool {
+		return slices.ContainsFunc(group.Tasks, func(task *api.Task) bool { return len(task.Secrets) > 0 })
+	})
+}
+
+func (l *Ledger) addJob(frame *api.Job) *Job {
 	job := &Job{ID: jobs.ID(l.Environment, len(l.Jobs)+1), Frame: frame, Groups: map[string]string{}}
 	if frame.Namespace != nil {
 		job.Namespace = *frame.Namespace
@@ -236,7 +294,8 @@ func (l *Ledger) mustFind(stage string) (*Entry, *Job, error) {
 
 // Dirty reports whether Sync has anything to tell Nomad.
 func (l *Ledger) Dirty() bool {
-	return slices.ContainsFunc(l.Jobs, func(job *Job) bool { return job.Dirty })
+	return slices.ContainsFunc(l.Jobs, func(job *Job) bool { return job.Dirty }) ||
+		slices.ContainsFunc(slices.Collect(maps.Values(l.Stages)), func(e *Entry) bool { return e.Evaluate || len(e.Condemned) > 0 })
 }
 
 // Written reports whether Nomad has taken the stage's groups as they are now.

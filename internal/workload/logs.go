@@ -5,17 +5,18 @@ import (
 	"slices"
 	"time"
 
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
 
 const (
-	evidenceLines   = 20
+	// EvidenceLines is how many of a stage's last lines its status has.
+	EvidenceLines   = 20
 	evidenceWidth   = 500
 	evidenceTimeout = 3 * time.Second
-	// Nomad buffers a task's output, so its last words trail its exit.
-	logFlush       = 300 * time.Millisecond
+	// LogFlush is how far a task's last words may trail its exit, since Nomad buffers them.
+	LogFlush       = 300 * time.Millisecond
 	followInterval = 250 * time.Millisecond
 )
 
@@ -29,6 +30,8 @@ type LogOptions struct {
 	Follow bool
 	// Tail, when set, is how many of each stream's last lines to begin with.
 	Tail int
+	// Skip lists allocations to leave out.
+	Skip []string
 }
 
 // Line is one line that a task wrote.
@@ -37,12 +40,18 @@ type Line struct {
 	Task   string `json:"task"`
 	Stream string `json:"stream"`
 	Text   string `json:"text"`
+	// Change is set on a line that was kept from the run which failed that
+	// change. One of a stage's last lines has no task and no stream.
+	Change string `json:"change,omitempty"`
 }
 
 // Logs emits what the environment's tasks have written. A follower also gets
 // the allocations that join the ledger's jobs later.
 func (r *Runner) Logs(ctx context.Context, l *Ledger, opts LogOptions, emit func(Line) error) error {
-	reading := &logReading{runner: r, ledger: l, opts: opts, emit: emit, readers: map[string]*jobs.LogReader{}, ended: map[string]bool{}}
+	reading := &logReading{runner: r, ledger: l, opts: opts, emit: emit, readers: map[string]LogReader{}, ended: map[string]bool{}}
+	for _, id := range opts.Skip {
+		reading.ended[id] = true
+	}
 	for {
 		live, err := reading.runOnce(ctx)
 		if err != nil || !opts.Follow || !live {
@@ -60,7 +69,7 @@ type logReading struct {
 	ledger  *Ledger
 	opts    LogOptions
 	emit    func(Line) error
-	readers map[string]*jobs.LogReader // by allocation
+	readers map[string]LogReader // by allocation
 	ended   map[string]bool
 }
 
@@ -77,7 +86,7 @@ func (lr *logReading) runOnce(ctx context.Context) (live bool, err error) {
 		live = live || snapshot.Live && (!jobs.IsBatch(job.Frame) || len(snapshot.Allocations) == 0)
 		for _, alloc := range snapshot.Allocations {
 			stage := job.Groups[alloc.TaskGroup]
-			if lr.ended[alloc.ID] || isLoss(alloc) || lr.opts.Stage != "" && lr.opts.Stage != stage {
+			if lr.ended[alloc.ID] || isLoss(alloc) || isDisconnected(alloc) || lr.opts.Stage != "" && lr.opts.Stage != stage {
 				continue
 			}
 			if err := lr.read(ctx, stage, alloc); err != nil {
@@ -131,8 +140,6 @@ func (r *Runner) Evidence(ctx context.Context, l *Ledger, stage string) []string
 	return r.lastLines(ctx, worst.Allocation, worst.task)
 }
 
-// lastLines gives each stream an equal share, so that a chatty one cannot
-// crowd out the one with the cause.
 func (r *Runner) lastLines(ctx context.Context, alloc *jobs.Allocation, task string) []string {
 	ctx, cancel := context.WithTimeout(ctx, evidenceTimeout)
 	defer cancel()
@@ -142,24 +149,16 @@ func (r *Runner) lastLines(ctx context.Context, alloc *jobs.Allocation, task str
 			last = max(last, events[len(events)-1].Time)
 		}
 	}
-	time.Sleep(min(time.Until(time.Unix(0, last).Add(logFlush)), logFlush))
+	time.Sleep(min(time.Until(time.Unix(0, last).Add(LogFlush)), LogFlush))
 	var streams [][]string
 	var current jobs.LogLine
 	// A failure is reported with whatever lines could be read.
-	_ = r.jobs.Logs(alloc, jobs.LogOptions{Task: task, Tail: evidenceLines}).Read(ctx, true, func(line jobs.LogLine) error {
+	_ = r.jobs.Logs(alloc, jobs.LogOptions{Task: task, Tail: EvidenceLines}).Read(ctx, true, func(line jobs.LogLine) error {
 		if line.Task != current.Task || line.Stream != current.Stream {
 			streams, current = append(streams, nil), line
-		}
-		if text := []rune(line.Text); len(text) > evidenceWidth {
-			line.Text = string(text[:evidenceWidth]) + "…"
 		}
 		streams[len(streams)-1] = append(streams[len(streams)-1], line.Text)
 		return nil
 	})
-	var lines []string
-	for _, stream := range streams {
-		share := max(evidenceLines/len(streams), 3)
-		lines = append(lines, stream[max(len(stream)-share, 0):]...)
-	}
-	return lines
+	return LastLines(streams)
 }

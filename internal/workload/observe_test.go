@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/stages"
 )
 
@@ -51,7 +51,7 @@ func TestTasksThatAreMeantToExitDoNotCountAsCrashes(t *testing.T) {
 }
 
 func TestFailuresAreReportedWithTheirEvidence(t *testing.T) {
-	const quick = "restart {\nattempts = 100\ndelay = \"100ms\"\n}"
+	const quick = "restart {\nattempts = 3\ndelay = \"100ms\"\n}"
 	for name, c := range map[string]struct{ body, reason, detail, log string }{
 		"exit at once":    {bare("g", "-exit 3 -complain boom", ""), failure.CrashLoop, "Exit Code: 3", "boom"},
 		"exit with zero":  {serving("g", "-exit 0", ""), failure.CrashLoop, "Exit Code: 0", ""},
@@ -98,26 +98,31 @@ func TestAReplicaThatStartsLateSeesWhyAStageIsNotPlaced(t *testing.T) {
 func TestRepairReplacesWhatIsBroken(t *testing.T) {
 	const noRestart = "restart { attempts = 0 }\n"
 	const settled = "update { max_parallel = 0 }\n"
-	for name, c := range map[string]struct{ more, harm string }{
-		"unhealthy":                  {"", "/sick"},
-		"waiting to restart":         {"", "/exit?code=1"},
-		"failed during a deployment": {noRestart, "/exit?code=1"},
-		"failed later":               {noRestart + settled, "/exit?code=1"},
-		"never rescheduled":          {noRestart + settled + "reschedule {\nattempts = 0\nunlimited = false\n}", "/exit?code=1"},
+	for name, c := range map[string]struct {
+		more, harm string
+		want       Condition
+	}{
+		"unhealthy":                  {"", "/sick", Failing},
+		"waiting to restart":         {"", "/exit?code=1", Restarting},
+		"failed during a deployment": {noRestart, "/exit?code=1", Failed},
+		"failed later":               {noRestart + settled, "/exit?code=1", Failed},
+		"never rescheduled":          {noRestart + settled + "reschedule {\nattempts = 0\nunlimited = false\n}", "/exit?code=1", Failed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			e := newEnvironment(t)
-			before := e.start("a", serving("a", "", c.more))
+			before := e.start("a", serving("a", "", "count = 2\n"+c.more))
+			broken := get(t, address(before), "/env/NOMAD_ALLOC_ID")
 			get(t, address(before), c.harm)
-			broken := e.await("a", "broken", func(o Observation) bool {
-				return o.Failure != nil || c.harm == "/sick" && strings.Contains(o.Reason, `check "http" is critical`)
+			seen := e.await("a", "broken", func(o Observation) bool {
+				return slices.ContainsFunc(o.Instances, func(in Instance) bool { return in.Condition == c.want })
 			})
-			if broken.Serving {
-				t.Error("serving with no healthy instance")
+			if calls := seen.Traffic["http"].(map[string]any)["instances"].([]any); !seen.Serving || len(calls) != 1 {
+				t.Errorf("the other instance alone should get calls, but %v do", calls)
 			}
 			e.repair("a")
-			if after := e.healthy("a"); slices.Equal(after.Allocations, before.Allocations) {
-				t.Errorf("allocation %v was not replaced", after.Allocations)
+			kept := slices.DeleteFunc(e.healthy("a").Allocations, func(id string) bool { return !slices.Contains(before.Allocations, id) })
+			if len(kept) != 1 || kept[0] == broken {
+				t.Errorf("of %v, %s was broken, and %v are left", before.Allocations, broken, kept)
 			}
 		})
 	}

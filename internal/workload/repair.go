@@ -2,91 +2,115 @@ package workload
 
 import (
 	"context"
+	"fmt"
 	"slices"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/jobs"
-	"github.com/usherq/usher/stages"
 )
 
-// Repair has Nomad replace a stage's failed and unhealthy allocations now.
-// Observe ignores them from then on. It changes the ledger: store that, then Sync.
-func (r *Runner) Repair(ctx context.Context, l *Ledger, stage string) error {
-	entry, job, err := l.mustFind(stage)
-	if err != nil || entry.Since == 0 || job.Halted {
-		return err
+// farOff is a reschedule delay that Usher's own request always comes before.
+const farOff = 24 * time.Hour
+
+// Condemn has the next Sync replace some of a stage's allocations. Observe
+// ignores them from now on.
+func (l *Ledger) Condemn(stage string, allocations ...string) {
+	if entry := l.Stages[stage]; entry != nil {
+		entry.Condemned = append(entry.Condemned, allocations...)
 	}
-	snapshot, err := r.jobs.Snapshot(ctx, job.Namespace, job.ID)
-	if err != nil || !snapshot.Live {
-		return err
+}
+
+// Reconsider has the next Sync make Nomad look at a stage afresh, for when it
+// leaves an instance missing and gives no reason.
+func (l *Ledger) Reconsider(stage string) {
+	if entry, job := l.find(stage); entry != nil {
+		entry.Replaced = nil
+		entry.nudge(job)
 	}
-	groups, err := r.survey(ctx, l, stage, snapshot)
+}
+
+// Rejudge has the next Sync make Nomad judge the health of a stage's allocations afresh.
+func (l *Ledger) Rejudge(stage string) {
+	if entry, job := l.find(stage); entry != nil {
+		entry.nudge(job)
+	}
+}
+
+func (e *Entry) condemned(id string) bool {
+	return slices.Contains(e.Condemned, id) || slices.Contains(e.Replaced, id)
+}
+
+// nudge makes a new version of the job in which the entry's groups are updated in
+// place. That ends a deployment that holds their replacements back, and leaves
+// their healthy allocations alone.
+func (e *Entry) nudge(job *Job) {
+	e.Nudges++
+	e.Evaluate, job.Dirty = true, true
+}
+
+// nudged returns a group as it is after so many nudges.
+func nudged(group api.TaskGroup, nudges int) *api.TaskGroup {
+	group.Constraints = append(slices.Clone(group.Constraints), api.NewConstraint("${node.datacenter}", "!=", fmt.Sprint("usher-repair-", nudges)))
+	if !mayReschedule(group.ReschedulePolicy) {
+		// Nomad refuses to reschedule on request what it would never reschedule by itself.
+		group.ReschedulePolicy = &api.ReschedulePolicy{
+			Attempts: new(1), Unlimited: new(false), DelayFunction: new("constant"), Delay: new(farOff), Interval: new(2 * farOff),
+		}
+	}
+	return &group
+}
+
+// repair does what Condemn and Reconsider asked for. The entry's job is written.
+func (r *Runner) repair(ctx context.Context, job *Job, entry *Entry) error {
+	if entry.Evaluate {
+		if err := r.jobs.Evaluate(ctx, job.Namespace, job.ID); err != nil {
+			return err
+		}
+		entry.Evaluate = false
+	}
+	if len(entry.Condemned) == 0 {
+		return nil
+	}
+	snapshot, err := r.jobs.Known(job.ID)
 	if err != nil {
 		return err
 	}
-	entry.Replaced = slices.DeleteFunc(entry.Replaced, func(id string) bool {
-		return !slices.ContainsFunc(snapshot.Allocations, func(a *jobs.Allocation) bool { return a.ID == id })
-	})
-	for _, g := range groups {
-		if err := r.repairGroup(ctx, job, entry, g); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (r *Runner) repairGroup(ctx context.Context, job *Job, entry *Entry, g group) error {
-	for _, in := range g.losses {
-		entry.Replaced = append(entry.Replaced, in.ID) // Nomad replaces these unasked.
-	}
-	// While a loss is being made good, what is not yet healthy is its replacement.
-	sick := func(in *instance) bool {
-		return in.state == stages.StageRunning && in.unknown == nil && !in.report.Healthy &&
-			(in.report.Passed || !slices.ContainsFunc(g.instances, failed) && len(g.losses) == 0)
-	}
-	var exited []string
-	for _, in := range g.instances {
-		switch {
-		case in.failure != nil && in.Exited():
-			exited = append(exited, in.ID)
-		case in.failure != nil || sick(in) && !jobs.IsBatch(job.Frame):
-			if err := r.jobs.Replace(ctx, in.Allocation); err != nil {
-				return err
-			}
-			entry.Replaced = append(entry.Replaced, in.ID)
-		}
-	}
-	if len(exited) == 0 {
-		return nil
-	}
-	if err := r.replaceExited(ctx, job, entry, g.spec); err != nil {
+	rescheduled, err := r.replace(ctx, job, entry, snapshot.Allocations)
+	if err != nil {
 		return err
 	}
-	entry.Replaced = append(entry.Replaced, exited...)
+	entry.Replaced = slices.DeleteFunc(append(entry.Replaced, entry.Condemned...), func(id string) bool {
+		return !slices.ContainsFunc(slices.Concat(snapshot.Allocations, snapshot.Ended), func(a *jobs.Allocation) bool { return a.ID == id })
+	})
+	if entry.Condemned = nil; !rescheduled {
+		entry.nudge(job)
+		return fmt.Errorf("job %s: %w", job.ID, ErrCommitFirst)
+	}
 	return nil
 }
 
-func failed(in *instance) bool { return in.failure != nil }
-
-// replaceExited asks for a reschedule. Where the job forbids that, or a
-// deployment is in the way, a new version of the group gets past both, at the
-// price of replacing its healthy instances too.
-func (r *Runner) replaceExited(ctx context.Context, job *Job, entry *Entry, spec *api.TaskGroup) error {
-	if mayReschedule(spec.ReschedulePolicy) {
-		if done, err := r.jobs.Reschedule(ctx, job.Namespace, job.ID); done || err != nil {
-			return err
+// replace reports false if a deployment or the job's own policy keeps Nomad from
+// replacing one that has exited.
+func (r *Runner) replace(ctx context.Context, job *Job, entry *Entry, allocs []*jobs.Allocation) (bool, error) {
+	exited, allowed := false, true
+	for _, alloc := range allocs {
+		switch {
+		case !slices.Contains(entry.Condemned, alloc.ID) || isLoss(alloc) || !alloc.Wanted(): // Nomad replaces those unasked.
+		case alloc.Exited():
+			exited = true
+			allowed = allowed && !slices.ContainsFunc(entry.groups(), func(g *api.TaskGroup) bool {
+				return *g.Name == alloc.TaskGroup && !mayReschedule(g.ReschedulePolicy)
+			})
+		default:
+			if err := r.jobs.Replace(ctx, alloc); err != nil {
+				return false, err
+			}
 		}
 	}
-	if entry.Renewals == nil {
-		entry.Renewals = map[string]int{}
+	if exited && allowed {
+		return r.jobs.Reschedule(ctx, job.Namespace, job.ID)
 	}
-	entry.Renewals[*spec.Name]++
-	entry.reopen()
-	job.Dirty = true
-	return nil
-}
-
-func mayReschedule(policy *api.ReschedulePolicy) bool {
-	return policy == nil || deref(policy.Attempts) > 0 || policy.Unlimited == nil && policy.Attempts == nil || deref(policy.Unlimited)
+	return allowed, nil
 }

@@ -4,22 +4,26 @@ import (
 	"sync"
 	"time"
 
-	"github.com/usherq/usher/health"
-	"github.com/usherq/usher/jobs"
+	lru "github.com/hashicorp/golang-lru/v2"
 )
+
+const rememberedAllocations = 1 << 15
 
 // Options configures a Runner. Its caller runs Jobs and Health.
 type Options struct {
-	Jobs         *jobs.Client
-	Health       *health.Watcher
+	Jobs         Nomad
+	Health       Health
 	Installation string
 }
 
 // Runner acts on ledgers. It keeps nothing that another replica would need.
 type Runner struct {
-	jobs         *jobs.Client
-	health       *health.Watcher
+	jobs         Nomad
+	health       Health
 	installation string
+	// restarts holds, for the allocations that have had any, the count at the last look.
+	restarts *lru.Cache[string, int]
+	unjudged *lru.Cache[string, unjudged]
 
 	mu     sync.Mutex
 	alarms map[string]map[*alarm]struct{} // by environment
@@ -33,13 +37,15 @@ type alarm struct {
 
 // New returns a runner.
 func New(opts Options) *Runner {
+	restarts, _ := lru.New[string, int](rememberedAllocations) // It checks only that the size is positive.
+	unjudged, _ := lru.New[string, unjudged](rememberedAllocations)
 	return &Runner{
-		jobs: opts.Jobs, health: opts.Health, installation: opts.Installation,
+		jobs: opts.Jobs, health: opts.Health, installation: opts.Installation, restarts: restarts, unjudged: unjudged,
 		alarms: map[string]map[*alarm]struct{}{},
 	}
 }
 
-// Watch calls wake, which must not block, whenever Observe or Gone may have a
+// Watch calls wake, which must not block, whenever Observe or Exit may have a
 // new answer for the environment. Watch before the first of those calls.
 func (r *Runner) Watch(environment string, wake func()) (cancel func()) {
 	cancelJobs := r.jobs.Watch(environment, wake)

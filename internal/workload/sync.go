@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -12,12 +13,13 @@ import (
 	"github.com/usherq/usher/jobs"
 )
 
-// ErrMoved means that someone else wrote a job, and that Sync has put its new
-// index in the ledger. Store the ledger, then call Sync again at once.
+// ErrCommitFirst means that Sync has put something in the ledger that must be stored
+// before it goes on, such as the new index of a job that someone else wrote. Store
+// the ledger, then call Sync again at once.
 //
 // Nomad has no fencing, so that store is the fence: a replica that has lost its
 // lease is refused there, and never overwrites its successor's job.
-var ErrMoved = errors.New("the job moved in Nomad; store the ledger and sync again")
+var ErrCommitFirst = errors.New("store the ledger, and sync again")
 
 // Sync makes Nomad match the ledger, and makes no call if it does already.
 // Store the ledger before and after, whatever the result.
@@ -41,12 +43,23 @@ func (r *Runner) Sync(ctx context.Context, l *Ledger) error {
 			}
 		}
 	}
+	for _, stage := range slices.Sorted(maps.Keys(l.Stages)) {
+		entry, job := l.find(stage)
+		if err := r.repair(ctx, job, entry); err != nil {
+			return err
+		}
+	}
 	return refusal
 }
 
 // syncOnce leaves the job clean, or with fewer stages to write, or fails.
 func (r *Runner) syncOnce(ctx context.Context, l *Ledger, job *Job) error {
 	job.Namespace = cmp.Or(job.Namespace, r.jobs.Namespace())
+	if job.Emptied || job.Retired && job.discarded && r.isOver(l, job) {
+		err := r.jobs.Purge(ctx, job.Namespace, job.ID)
+		job.Purged, job.Dirty = err == nil, err != nil
+		return err
+	}
 	groups := l.groupsOf(job)
 	if job.Retired || len(groups) == 0 {
 		job.Retired = true
@@ -55,6 +68,13 @@ func (r *Runner) syncOnce(ctx context.Context, l *Ledger, job *Job) error {
 	if job.Halted {
 		job.Dirty = false
 		return nil
+	}
+	if jobs.IsBatch(job.Frame) && job.Index == 0 {
+		if cleared, err := r.clearBatch(ctx, l, job); !cleared {
+			return err
+		}
+	} else if err := r.separate(ctx, l, job); err != nil {
+		return err
 	}
 	index, err := r.jobs.Register(ctx, l.compose(job, r.installation, groups), job.Index)
 	if refusal, ok := errors.AsType[*failure.Failure](err); ok {
@@ -91,16 +111,16 @@ func (r *Runner) adopt(ctx context.Context, l *Ledger, job *Job) error {
 	switch {
 	case err != nil:
 		return err
+	case jobs.IsBatch(job.Frame):
+		// Its ID only ever had this content, and writing it would run it again.
+		l.accept(job, max(standing.Index, job.Index, job.OfferedAfter, 1))
+		return nil
 	case !standing.Live:
 		job.Halted, job.Dirty = true, false
 		return nil
-	case jobs.IsBatch(job.Frame):
-		// Its ID only ever had this content, and writing it would run it again.
-		l.accept(job, standing.Index)
-		return nil
 	default:
 		job.Index = standing.Index
-		return fmt.Errorf("job %s: %w", job.ID, ErrMoved)
+		return fmt.Errorf("job %s: %w", job.ID, ErrCommitFirst)
 	}
 }
 
@@ -108,10 +128,7 @@ func (l *Ledger) accept(job *Job, index uint64) {
 	job.Index, job.Dirty, job.Stuck = index, false, false
 	for _, stage := range l.unwritten(job) {
 		entry := l.Stages[stage]
-		entry.Since, entry.Accepted = index, nil
-		if entry.Updated {
-			entry.UpdatedAt = time.Now().UTC()
-		}
+		entry.Since, entry.Accepted, entry.UpdatedAt = index, nil, time.Now().UTC()
 	}
 }
 

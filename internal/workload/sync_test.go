@@ -8,8 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/hashicorp/nomad/api"
+
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/stages"
 )
 
@@ -50,7 +52,7 @@ func TestLaterStagesLeaveEarlierAllocationsAlone(t *testing.T) {
 	}
 }
 
-func TestGoneWaitsForTheTasksToExit(t *testing.T) {
+func TestExitWaitsForTheTasksToExit(t *testing.T) {
 	e := newEnvironment(t)
 	gate := filepath.Join(t.TempDir(), "gate")
 	seen := e.start("a", `group "a" {`, task("main", "-stop-gate "+gate, `kill_timeout = "30s"`), "}")
@@ -60,8 +62,8 @@ func TestGoneWaitsForTheTasksToExit(t *testing.T) {
 		alloc, _, err := e.nomad.Allocations().Info(seen.Allocations[0], nil)
 		return err == nil && alloc.DesiredStatus == "stop"
 	})
-	if gone, err := e.Gone(t.Context(), e.ledger, "a"); gone || err != nil {
-		t.Fatalf("Gone = %v, %v while the task runs", gone, err)
+	if exit, err := e.Exit(t.Context(), e.ledger, "a"); exit.Done || len(exit.Emptied) > 0 || len(exit.Nodes) != 1 || err != nil {
+		t.Fatalf("Exit = %+v, %v while the task runs", exit, err)
 	}
 	must(t, os.WriteFile(gate, nil, 0o600))
 	e.gone("a")
@@ -126,6 +128,8 @@ func TestASuccessorAdoptsWhatWasNeverRecorded(t *testing.T) {
 	}
 	evals, _, err := e.nomad.Jobs().Evaluations(e.ledger.Stages["batch"].Job, nil)
 	must(t, err)
+	// Another test changes the node's meta, for which Nomad evaluates every job on it.
+	evals = slices.DeleteFunc(evals, func(eval *api.Evaluation) bool { return eval.TriggeredBy == "node-update" })
 	if recorded, _ := os.ReadFile(runs); len(strings.Fields(string(recorded))) != 1 || len(evals) != 1 {
 		t.Errorf("the batch job ran as %q, with %d evaluations", recorded, len(evals))
 	}
@@ -138,8 +142,8 @@ func TestAStaleReplicaCannotOverwriteItsSuccessorsJob(t *testing.T) {
 	e.sync()
 	e.start("b", bare("b", "", "count = 0"))
 
-	if err := e.Sync(t.Context(), stale); !errors.Is(err, ErrMoved) {
-		t.Fatalf("Sync = %v, want ErrMoved", err)
+	if err := e.Sync(t.Context(), stale); !errors.Is(err, ErrCommitFirst) {
+		t.Fatalf("Sync = %v, want ErrCommitFirst", err)
 	}
 	if groups := e.inNomad(e.ledger.LiveIDs()[0]).TaskGroups; len(groups) != 2 {
 		t.Errorf("the job has %d groups, want 2", len(groups))
@@ -237,4 +241,26 @@ func TestAHigherCountKeepsTheInstancesThatRun(t *testing.T) {
 	if len(instances) != 2 || after.Allocations[0] != before.Allocations[0] || address(after) != address(before) {
 		t.Errorf("before: %+v\nafter: %+v", before, after)
 	}
+}
+
+func TestAStageWhoseRewriteWouldReplaceAnotherGetsAJobOfItsOwn(t *testing.T) {
+	e := newEnvironment(t)
+	key := "key_" + e.ledger.Environment
+	setMeta := func(value *string) {
+		_, err := e.nomad.Nodes().Meta().Apply(&api.NodeMetaApplyRequest{Meta: map[string]*string{key: value}}, nil)
+		must(t, err)
+		teststack.Eventually(t, "the node's new meta", func() bool {
+			return deref(e.jobs.Node(teststack.Shared(t).NomadServer.NodeID)).Meta[key] == deref(value)
+		})
+	}
+	setMeta(new("yes"))
+	first := e.start("a", serving("a", "", "constraint {\nattribute = \"${meta."+key+"}\"\nvalue = \"yes\"\n}"))
+	setMeta(nil) // Nomad leaves the allocation where it is until its job is registered again.
+
+	e.start("b", serving("b", "", ""))
+	if now := e.healthy("a"); len(e.ledger.LiveIDs()) != 2 || !slices.Equal(now.Allocations, first.Allocations) {
+		t.Errorf("in jobs %v, allocations %v became %v", e.ledger.LiveIDs(), first.Allocations, now.Allocations)
+	}
+	e.remove("b")
+	e.remove("a")
 }

@@ -1,6 +1,11 @@
--- Stores what the admitter has to say: notes on shapes, and estimates.
--- arg: token, notes, estimates.
-if not holds_role('admitter', arg.token) then return not_admitter() end
+-- Stores what the admitter has to say of waiting requests.
+--
+-- Arguments: token; notes (shape to reason and memo); estimates (field to number), which replace
+--   all.
+-- Reply: 1.
+-- Refusals: lease_lost if the token is not the admitter's.
+
+if not holds_role('admitter', arg.token) then return refuse_not_admitter() end
 for shape, note in pairs(arg.notes or {}) do
   local waiting = shape == '' or call('ZSCORE', key.shapes, shape)
   for hash, value in pairs({ [key.notes] = note.reason, [key.memos] = note.memo }) do
@@ -9,7 +14,7 @@ for shape, note in pairs(arg.notes or {}) do
 end
 if arg.estimates then
   call('DEL', key.estimates)
-  for field, value in pairs(arg.estimates) do call('HSET', key.estimates, field, int(value)) end
+  for field, value in pairs(arg.estimates) do call('HSET', key.estimates, field, format_int(value)) end
   call('PEXPIRE', key.estimates, 30000) -- an admitter that has gone quiet is no basis
 end
 return 1

@@ -1,33 +1,48 @@
---use events lanes stop view
--- Gives a request another template or other inputs: at once if it is waiting,
--- or else when its worker is free, in place of any change that is queued.
--- arg: id, change (JSON), if_changes. Returns its view.
-local r = request(arg.id)
-if not r then return no_request(arg.id) end
+-- Gives a request another template or other inputs: at once if it is waiting, or else when its
+-- worker is free, in place of any change that is queued.
+--
+-- Arguments: id; change (JSON); if_changes, the number of changes that it must have had.
+-- Reply: its view.
+-- Refusals: not_found if there is no such request; ended; conflict if it is an array or a member;
+--   stale if it has had other changes; limit if the other template is paused or full, or the owner has stored too much.
+-- Needs: storage, members, lanes, stop, view
+
+local r = load_any_request(arg.id)
+if not r then return refuse_no_request(arg.id) end
 local change = cjson.decode(arg.change)
-if r.newest_change == change.id then return view(r) end
-if ending(r) then return refuse('ended', 'the request is ' .. r.state .. ' and cannot be changed') end
+if r.newest_change == change.id then return view_of(r) end
+if is_ending(r) then return refuse('ended', 'the request is ' .. r.state .. ' and cannot be changed') end
+if r.total or r.parent then return refuse('conflict', 'an array and its members cannot be changed; cancel it and submit another') end
 if arg.if_changes and arg.if_changes ~= (tonumber(r.changes) or 0) then
   return refuse('stale', 'the request was changed in the meantime')
 end
+local growth = math.max(#change.inputs - #r.inputs, 0)
+local too_much = growth > 0 and check_storage(r.owner, growth)
+if too_much then return refuse('limit', too_much) end
 if change.template ~= r.template then -- a change is no way round the other template's rules
-  local waiting = r.state == 'waiting'
+  local waiting, incoming = r.state == 'waiting', key.incoming(change.template)
   local full = at_limit(waiting and 'template_waiting' or 'template_live', change.template)
-  local rule = not waiting and paused(change.template) or full and ('template "' .. change.template .. '" is at ' .. full)
+  if not waiting and call('SISMEMBER', incoming, r.id) == 1 then full = nil end -- it is counted already
+  local rule = not waiting and why_paused(change.template) or full and ('template "' .. change.template .. '" is at ' .. full)
   if rule then return refuse('limit', rule) end
+  if not waiting and setting('template_live', change.template) > 0 then call('SADD', incoming, r.id) end
 end
+-- The largest inputs that it has had are counted, since a change in hand holds a copy.
+local counted = math.max(tonumber(r.largest) or 0, #r.inputs)
+count_bytes(r, math.max(#change.inputs - counted, 0))
+save(r, { largest = math.max(counted, #change.inputs) })
 save(r, { changes = (r.changes or 0) + 1, newest_change = change.id })
 
 if r.state == 'waiting' then
   local same = r.pins == change.pins and r.inputs == change.inputs
-  leave(r)
-  if not same then void_tasks(r) end
-  adopt(r, change)
-  enter(r, tonumber(r.score))
-  return view(r)
+  leave_list(r)
+  if not same then discard_tasks(r) end
+  adopt_change(r, change)
+  enter_list(r, tonumber(r.score))
+  return view_of(r)
 end
 if r.queued then report_change(r, cjson.decode(r.queued).id, 'superseded', 'replaced by change ' .. change.id) end
 save(r, { queued = arg.change })
 report_change(r, change.id, 'queued')
-overrule(r.environment)
-return view(r)
+overrule_worker(r.environment)
+return view_of(r)

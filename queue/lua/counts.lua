@@ -1,12 +1,17 @@
--- Counts requests by state, and waiting and live ones for the given templates.
--- arg: states, templates. Returns names and numbers in turn.
+-- Counts requests by state, and the waiting and live ones of some templates.
+--
+-- Arguments: states, templates.
+-- Reply: a number for each of STATE, waiting:TEMPLATE and live:TEMPLATE.
+-- Refusals: none.
+
 local counts = {}
 local function add(name, n) counts[#counts + 1], counts[#counts + 2] = name, tostring(n or 0) end
 for _, state in ipairs(arg.states) do
-  add(state, call('ZCARD', state == 'waiting' and key.waiting or key.in_state(state)))
+  add(state, state == 'waiting' and count_waiting() or call('ZCARD', key.in_state(state)))
 end
 for _, template in ipairs(arg.templates or {}) do
-  add('waiting:' .. template, call('HGET', key.counts, 'template_waiting:' .. template))
+  local waiting = call('HMGET', key.counts, 'template_waiting:' .. template, 'behind_template_waiting:' .. template)
+  add('waiting:' .. template, (waiting[1] or 0) + (waiting[2] or 0))
   add('live:' .. template, call('HGET', key.counts, 'template_live:' .. template))
 end
 return counts

@@ -1,6 +1,10 @@
---use events lanes view
 -- Finds the request that was stored with the same Idempotency-Key and body.
--- arg: owner, idempotency_key, digest. Returns its view.
-local r = request(call('HGET', key.idempotency, arg.owner .. '\n' .. arg.idempotency_key))
+--
+-- Arguments: owner, idempotency_key, digest.
+-- Reply: its view.
+-- Refusals: not_found.
+-- Needs: view
+
+local r = load_request(call('HGET', key.idempotency, arg.owner .. '\n' .. arg.idempotency_key))
 if not r or r.digest ~= arg.digest then return refuse('not_found', 'there is no earlier request') end
-return view(r)
+return view_of(r)

@@ -1,2 +1,7 @@
 -- Passes the check of the format with which every script begins.
+--
+-- Arguments: none.
+-- Reply: 1.
+-- Refusals: none.
+
 return 1

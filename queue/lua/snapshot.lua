@@ -1,41 +1,28 @@
---use events lanes summary
--- Reads what one admission cycle needs, and parks the lanes of owners at their limit.
--- arg: shapes, offset, heads.
-local parking_budget = 500
-
-local function heads_of(shape)
-  local heads, rank, template = {}, 0, nil
-  while #heads < arg.heads do
-    local head = call('ZRANGE', key.heads(shape), rank, rank, 'WITHSCORES')
-    if not head[1] then break end
-    local r = request(id_at(head[1]))
-    if not at_limit('owner_live', r.owner) then
-      heads[#heads + 1], template, rank = flatten(r), r.template, rank + 1
-    elseif parking_budget > 0 then
-      parking_budget = parking_budget - 1
-      call('ZREM', key.heads(shape), head[1])
-      call('ZADD', key.parked(r.owner), head[2], shape)
-      call('SADD', key.parked_owners, r.owner)
-      rank_shape(shape)
-    else
-      wake('list')
-      break
-    end
-  end
-  return heads, template
-end
+-- Reads the front of the list at one instant, and parks the lanes of owners at their limit.
+--
+-- Arguments: shapes, how many to read from offset; heads, how many of each.
+-- Reply: {now, clock, settings, starting, warm, live (by template), all_shapes, shapes (a list of
+--   {key, reason, memo, heads}), building (summaries)}.
+-- Refusals: none.
+-- Needs: heads, summary
 
 local shapes, live = {}, {}
 for _, shape in ipairs(call('ZRANGE', key.shapes, arg.offset, arg.offset + arg.shapes - 1)) do
-  local heads, template = heads_of(shape)
+  local heads = list_heads(shape, arg.heads, load_request)
   if #heads > 0 then
-    shapes[#shapes + 1] = { shape, call('HGET', key.notes, shape) or '', call('HGET', key.memos, shape) or '', heads }
+    local template = heads[1].template
+    for i, r in ipairs(heads) do heads[i] = flatten(r) end
+    shapes[#shapes + 1] = { 'key', shape, 'reason', call('HGET', key.notes, shape) or '',
+      'memo', call('HGET', key.memos, shape) or '', 'heads', heads }
     live[#live + 1], live[#live + 2] = template, call('HGET', key.counts, 'template_live:' .. template) or '0'
   end
 end
 
 local building = {}
-for i, id in ipairs(call('SMEMBERS', key.building)) do building[i] = summary(id) end
+for i, id in ipairs(sorted_members(key.building)) do building[i] = summarize_environment(id) end
 
-return { now, service_time(), call('ZCARD', key.in_state('starting')), call('ZCARD', key.shapes),
-  call('SCARD', key.warm), call('HGETALL', key.settings), live, shapes, building }
+return {
+  'now', now, 'clock', service_time(), 'settings', call('HGETALL', key.settings),
+  'starting', count_starting(), 'warm', call('SCARD', key.warm), 'live', live,
+  'all_shapes', call('ZCARD', key.shapes), 'shapes', shapes, 'building', building,
+}

@@ -1,7 +1,12 @@
---use events lanes start
 -- Starts an environment for a pool.
--- arg: token, environment, secret, template, pins, inputs, shape, needs.
-if not holds_role('admitter', arg.token) then return not_admitter() end
-if environment(arg.environment) then return 1 end
+--
+-- Arguments: token; environment, secret, template, pins, inputs, shape and needs of the new one.
+-- Reply: 1.
+-- Refusals: lease_lost if the token is not the admitter's.
+-- Needs: start
+
+if not holds_role('admitter', arg.token) then return refuse_not_admitter() end
+if load_environment(arg.environment) then return 1 end
 save(create_environment(arg.environment, arg.secret, arg, arg.needs), { pool = pool_of(arg) })
+log_change('environments', arg.environment)
 return 1

@@ -1,7 +1,12 @@
--- Returns {total, tasks}: all of one request's, or a page of the open ones, oldest first.
--- Each task is {JSON, time asked if it is open, time it runs out}.
--- arg: id; or offset and limit.
-local members, total = {}, 0
+-- Reads all of one request's tasks, or a page of everyone's open ones, oldest first.
+--
+-- Arguments: id; or else offset and limit.
+-- Reply: {total, tasks (a list of {task (JSON), asked, expires}, whose times are 0 unless it is
+--   open)}.
+-- Refusals: none.
+
+local members = {}
+local total
 if arg.id then
   for i, task in ipairs(call('HKEYS', key.tasks(arg.id))) do members[i] = arg.id .. ':' .. task end
   total = #members
@@ -11,7 +16,7 @@ end
 local tasks = {}
 for i, member in ipairs(members) do
   local id, task = string.match(member, '^(.-):(.*)$')
-  tasks[i] = { call('HGET', key.tasks(id), task), call('ZSCORE', key.open_tasks, member) or '',
-    call('ZSCORE', key.timers, 'task:' .. member) or '' }
+  tasks[i] = { 'task', call('HGET', key.tasks(id), task), 'asked', call('ZSCORE', key.open_tasks, member) or 0,
+    'expires', call('ZSCORE', key.timers, 'task:' .. member) or 0 }
 end
-return { total, tasks }
+return { 'total', total, 'tasks', tasks }

@@ -1,77 +1,106 @@
---use when_full events lanes start stop
--- Advances the outage clock and fires the timers that are due.
--- arg: outage, limit. Returns {how many fired, the tasks that timed out}.
-local gap = now - (tonumber(call('HGET', key.meta, 'tick')) or now)
-if gap > 0 and (arg.outage or gap > longest_tick) then call('HINCRBY', key.meta, 'lost', int(gap)) end
-call('HSET', key.meta, 'tick', int(now))
-call('HSETNX', key.meta, 'format', format)
+-- Advances the service clock and fires the timers that are due. The clock runs for as long as some
+-- caller that can do the list's work keeps ticking. Other callers leave it alone, and fire only the
+-- wall clock's timers.
+--
+-- Arguments: replica, if the caller is one; outage, if it lacks a server; bystander, if it does
+--   none of the work, which counts only on a list that a replica has served; limit, of timers on
+--   each clock; free, the bytes that one owner may store in Redis as it is now, or -1 for any number.
+-- Reply: {more (1 if it has left work for the next call), overdue_tasks (each as REQUEST:TASK, for the
+--   caller to reject)}.
+-- Refusals: none.
+-- Needs: when_full, events, lanes, start, stop, arrays, after, forget, usage, regroup
+
+if arg.replica then call('HSETNX', key.meta, 'served', 1) end
+local runs_clock = not arg.outage and not (arg.bystander and call('HEXISTS', key.meta, 'served') == 1)
+if runs_clock then
+  local gap = now - (tonumber(call('HGET', key.meta, 'tick')) or now)
+  if gap > longest_tick then call('HINCRBY', key.meta, 'lost', format_int(gap)) end
+end
+call(runs_clock and 'HSET' or 'HSETNX', key.meta, 'tick', format_int(now))
+call('HSETNX', key.meta, 'format', 1) -- raised by whatever first stores more
+if arg.free then save({ key = key.meta }, { free = arg.free >= 0 and arg.free }) end
+
+-- A replica of the first release moves a request on without counting it out of those that run.
+local runner = call('SRANDMEMBER', key.running)
+if runner and not call('ZSCORE', key.in_state('starting'), runner) then call('SREM', key.running, runner) end
+
+end_stray_charges()
 
 local fire = {}
 
+fire.array, fire.forget, fire.displace = advance_array, forget_request, displace_request
+
 function fire.ready(r)
-  if r.state ~= 'waiting' then return end
-  save(r, { hold = false })
-  join_lane(r)
+  if r.state == 'waiting' then end_hold(r) end
 end
 
 function fire.wait(r)
-  if r.state ~= 'waiting' then return end
+  if r.state ~= 'waiting' or r.total and r.admitted then return end
   local detail = 'not admitted within its max_wait of ' .. r.max_wait / 1000 .. 's'
-  stop(r, 'failed', detail, object({ class = 'permanent', reason = 'wait_timeout', detail = detail }))
+  stop_request(r, 'failed', detail, encode_object({ class = 'permanent', reason = 'wait_timeout', detail = detail }))
 end
 
 fire['idle-warning'] = function(r)
-  local e = environment(r.environment)
+  local e = load_environment(r.environment)
   local left = math.min(e.warn, e.idle)
-  emit(r, 'warning', object({ reason = 'idle', remaining_ms = left, idle_ms = e.idle - left,
+  emit_event(r, 'warning', encode_object({ reason = 'idle', remaining_ms = left, idle_ms = e.idle - left,
     detail = 'will be released in ' .. left / 1000 .. 's unless it is used' }))
 end
 
 -- Being depended on counts as being used.
 function fire.idle(r)
-  local e = environment(r.environment)
+  local e = load_environment(r.environment)
   if call('EXISTS', key.dependants(r.id)) == 1 then return restart_idle_timers(r, e) end
-  stop(r, 'released', 'idle for ' .. e.idle / 1000 .. 's')
+  stop_request(r, 'released', 'idle for ' .. e.idle / 1000 .. 's')
 end
 
 fire['expire-warning'] = function(r)
   local left = math.max(r.expires - now, 0)
-  emit(r, 'warning', object({ reason = 'expiry', remaining_ms = left,
+  emit_event(r, 'warning', encode_object({ reason = 'expiry', remaining_ms = left,
     detail = 'its lease ends in ' .. math.ceil(left / 1000) .. 's' }))
 end
 
-function fire.expire(r) stop(r, 'released', 'its lease ended') end
+function fire.expire(r) stop_request(r, 'released', 'its lease ended') end
 
-function fire.forget(r)
-  for _ = 1, 200 do
-    local event = r.last ~= '' and call('XRANGE', key.events, r.last, r.last)[1]
-    if not event then
-      call('ZREM', key.requests, r.id)
-      call('ZREM', key.in_state(r.state), r.id)
-      call('ZREM', key.of_owner(r.owner), r.id)
-      call('ZREM', key.of_template(r.template), r.id)
-      if r.name and call('HGET', key.name(r.name), r.owner) == r.id then call('HDEL', key.name(r.name), r.owner) end
-      if r.idempotency_key then call('HDEL', key.idempotency, r.owner .. '\n' .. r.idempotency_key) end
-      return call('DEL', r.key, key.tasks(r.id))
-    end
-    call('XDEL', key.events, r.last)
-    r.last = event[2][2]
-  end
-  save(r, { last = r.last })
-  call('ZADD', key.timers, int(now), 'forget:' .. r.id)
+function fire.trim(r)
+  if not delete_events(r, 'trim') then call('ZADD', key.timers, format_int(now), 'trim:/' .. r.id) end
 end
 
 local fired, tasks = 0, {}
-for timers, time_now in pairs({ [key.timers] = now, [key.deadlines] = service_time() }) do
-  for _, timer in ipairs(call('ZRANGEBYSCORE', timers, '-inf', int(time_now), 'LIMIT', 0, arg.limit)) do
+local function fire_due(timers, time_now)
+  for _, timer in ipairs(call('ZRANGEBYSCORE', timers, '-inf', format_int(time_now), 'LIMIT', 0, arg.limit)) do
     local kind, subject = string.match(timer, '^(.-):(.*)$')
     if kind == 'task' then
       tasks[#tasks + 1] = subject -- deciding the task removes the timer
-    elseif call('ZREM', timers, timer) == 1 then -- or one fired before it cancelled it
+    elseif not has_read_enough() and call('ZREM', timers, timer) == 1 then -- or one fired before it cancelled it
       fired = fired + 1
-      local r = kind ~= 'unpark' and request(subject)
-      if r then fire[kind](r) elseif kind == 'unpark' then unpark(subject) end
+      if kind == 'unpark' then
+        unpark(subject)
+      elseif kind == 'followers' then
+        wake_followers(subject)
+      else
+        local r = load_request(kind == 'trim' and string.sub(subject, 2) or subject)
+        if r then fire[kind](r) end
+      end
     end
   end
 end
-return { fired, tasks }
+
+-- redate_ended gives some of the requests that have ended a new keep_ended, and reports whether more remain.
+local function redate_ended()
+  local cursor = call('HGET', key.meta, 'redate')
+  if not cursor then return false end
+  local scan, keep = call('ZSCAN', key.timers, cursor, 'MATCH', 'forget:*', 'COUNT', 200), setting('keep_ended')
+  for i = 1, #scan[2], 2 do
+    local ended = call('HGET', key.request(string.sub(scan[2][i], #'forget:' + 1)), 'ended')
+    if ended then call('ZADD', key.timers, format_int(ended + keep), scan[2][i]) end
+  end
+  save({ key = key.meta }, { redate = scan[1] ~= '0' and scan[1] })
+  return scan[1] ~= '0'
+end
+
+local more = redate_ended()
+if runs_clock then fire_due(key.deadlines, service_time()) end
+fire_due(key.timers, now)
+more = regroup_some() or more
+return { 'more', (more or fired >= arg.limit or has_read_enough()) and 1 or 0, 'overdue_tasks', tasks }

@@ -3,6 +3,7 @@
 -- KEYS  1 the template's index, 2 its log, 3 its pushes, 4 its files,
 --       5 the set of names
 -- ARGV  1 the log entry as JSON, to which the script adds what only it knows
+-- Gives: index, log, pushes, files, names, record, usable
 local index, log, pushes, files, names = unpack(KEYS)
 
 -- record appends the entry, with further fields, to the log and returns it.

@@ -12,8 +12,8 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/exact"
-	"github.com/usherq/usher/internal/wait"
+	"github.com/usherq/usher/internal/base/exact"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/stages"
 )
 

@@ -16,7 +16,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/exact"
+	"github.com/usherq/usher/internal/base/exact"
 	"github.com/usherq/usher/stages"
 )
 

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/stages"
 )
 

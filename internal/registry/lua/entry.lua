@@ -6,6 +6,9 @@
 -- record is "UPDATED EXPIRES CHARGED RANK VALUE": two times in milliseconds
 -- (0 for never), 1 if it counts against its owner's quota, the value's place
 -- in the index ("-" for none), and the JSON, which Lua never parses.
+--
+-- Gives: entries, index, expiry, usage, now, fields, owner_of, pointers,
+--   paths_under, announce, latest, erase, live
 local entries, index, expiry, changes, usage = KEYS[1], KEYS[2], KEYS[3], KEYS[4], KEYS[5]
 
 local time = redis.call('TIME')

@@ -7,9 +7,9 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/internal/registry"
-	"github.com/usherq/usher/internal/wait"
-	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 )
 
@@ -30,7 +30,7 @@ func (m *mirror) follow(ctx context.Context, from string) {
 		// An error is an outage, which the passes report.
 		_ = m.Queue.Follow(ctx, queue.Filter{}, from, func(event queue.Event) error {
 			if from = event.ID; event.Epoch > 0 { // or it has never been admitted
-				m.touch(event.Request)
+				m.touch(event.Request, !queue.Request{State: event.State}.Ended())
 				m.wake.Send()
 			}
 			return nil
@@ -38,39 +38,50 @@ func (m *mirror) follow(ctx context.Context, from string) {
 	}
 }
 
-func (m *mirror) touch(request string) {
+func (m *mirror) touch(request string, mayBeLive bool) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.touched[request] = true
+	m.touched[request] = mayBeLive
 }
 
 func (m *mirror) touchAll(ctx context.Context) error {
-	environments, err := m.Queue.Environments(ctx)
-	for _, environment := range environments {
+	list := backstage.ListOf(m.Queue).(interface {
+		FollowEnvironments() backstage.Follower[queue.Environment]
+	})
+	all, err := list.FollowEnvironments().Read(ctx)
+	for _, environment := range all.Changed {
 		if environment.Request != "" {
-			m.touch(environment.Request)
+			m.touch(environment.Request, true)
 		}
 	}
 	for id := range m.requests {
-		m.touch(id)
+		m.touch(id, true)
 	}
 	return err
 }
 
-func (m *mirror) readTouched(ctx context.Context) error {
+// readTouched reads the requests that may have changed, and adds their facts to those wanted.
+func (m *mirror) readTouched(ctx context.Context, wanted map[registry.Subject]facts) error {
 	m.mu.Lock()
 	touched := m.touched
 	m.touched = map[string]bool{}
 	m.mu.Unlock()
-	for id := range touched {
-		request, err := m.Queue.Get(ctx, id)
-		switch {
-		case err != nil && !errors.Is(err, queue.ErrNotFound):
+	for id, mayBeLive := range touched {
+		request, err := queue.Request{}, queue.ErrNotFound
+		if mayBeLive {
+			request, err = m.Queue.Get(ctx, id)
+		}
+		if err != nil && !errors.Is(err, queue.ErrNotFound) {
 			return err
-		case err != nil || request.Ended() || request.State == queue.Waiting:
+		}
+		if before, known := m.requests[id]; known {
 			delete(m.requests, id)
-		default:
-			m.requests[id] = liveOf(request)
+			delete(m.requestOf, before.environment)
+			wanted[before.subject] = nil
+		}
+		if err == nil && !request.Ended() && request.State != queue.Waiting && request.Members == nil {
+			now := liveOf(request)
+			m.requests[id], m.requestOf[now.environment], wanted[now.subject] = now, id, m.factsOf(now)
 		}
 	}
 	return nil
@@ -91,21 +102,11 @@ func liveOf(request queue.Request) live {
 	return live{subject: registry.Subject{Owner: request.Owner, Key: request.ID}, environment: request.Environment, facts: f}
 }
 
-func environmentFacts(requests map[string]live, cluster jobs.Cluster) map[registry.Subject]facts {
-	nodes := map[string][]string{}
-	for _, holding := range cluster.Holdings {
-		if environment, ok := jobs.EnvironmentOf(holding.JobID); ok {
-			nodes[environment] = append(nodes[environment], holding.NodeID)
-		}
+// factsOf adds the nodes that a request runs on.
+func (m *mirror) factsOf(request live) facts {
+	f := slices.Clip(request.facts)
+	for _, node := range slices.Sorted(maps.Keys(m.cluster.placed[request.environment])) {
+		f.add(nil, usher, "node", node)
 	}
-	all := make(map[registry.Subject]facts, len(requests))
-	for _, request := range requests {
-		f := slices.Clone(request.facts)
-		slices.Sort(nodes[request.environment])
-		for _, node := range slices.Compact(nodes[request.environment]) {
-			f.add(nil, usher, "node", node)
-		}
-		all[request.subject] = f
-	}
-	return all
+	return f
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/internal/registry"
-	"github.com/usherq/usher/internal/teststack"
+	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/jobs"
 )
 
@@ -21,7 +21,10 @@ func (s *section) repair(t *testing.T, cluster jobs.Cluster) {
 	if err := s.survey(t.Context()); err != nil {
 		t.Fatal(err)
 	}
-	if err := s.sync(t.Context(), nodeFacts(cluster)); err != nil {
+	c := newCluster()
+	c.touchAll(s.written)
+	c.apply(clusterUpdate{Nodes: cluster.Nodes, Holdings: cluster.Holdings, Whole: true})
+	if err := s.sync(t.Context(), c.takeNodeFacts()); err != nil {
 		t.Fatal(err)
 	}
 }
@@ -54,7 +57,7 @@ func TestANodeIsMirroredWhateverItsMetadataHolds(t *testing.T) {
 			},
 			ReservedResources: &api.NodeReservedResources{Memory: api.NodeReservedMemoryResources{MemoryMB: 12}},
 		}},
-		Holdings: []jobs.Holding{{NodeID: "n", CPU: 100, MemoryMB: 64}, {NodeID: "other", CPU: 1}},
+		Holdings: []jobs.Holding{{AllocID: "a", NodeID: "n", CPU: 100, MemoryMB: 64}, {AllocID: "b", NodeID: "other", CPU: 1}},
 	})
 	s.expect(t, "n",
 		"nomad/datacenter/dc1", "nomad/device/gpu/nvidia/T4 1", "nomad/driver/exec", "nomad/free/cpu 900", "nomad/free/memory 436",
@@ -76,4 +79,20 @@ func TestARepairRestoresWhatIsMissingAndRemovesWhatIsLeftOver(t *testing.T) {
 	s.repair(t, cluster)
 	s.expect(t, "kept", "nomad/status/ready")
 	s.expect(t, "gone", "address/se")
+}
+
+func TestOnlyWhatAnUpdateTouchesIsWorkedOutAgain(t *testing.T) {
+	c, nodes := newCluster(), []*api.Node{{ID: "a", Name: "a"}, {ID: "b", Name: "b"}, {ID: "c", Name: "c"}}
+	c.apply(clusterUpdate{Nodes: nodes, Whole: true, Holdings: []jobs.Holding{{AllocID: "1", NodeID: "a", JobID: jobs.ID("abcdefghijkl", 1), CPU: 5}}})
+	c.takeNodeFacts()
+	c.takeEnvironments()
+
+	c.apply(clusterUpdate{Nodes: nodes[:2], Ended: []string{"1"}})
+	changed := c.takeNodeFacts()
+	if gone, listed := changed[registry.Subject{Key: "c"}]; len(changed) != 2 || !listed || gone != nil || changed[registry.Subject{Key: "a"}] == nil {
+		t.Errorf("the changed nodes are %v", changed)
+	}
+	if environments := c.takeEnvironments(); len(environments) != 1 || len(c.used)+len(c.placed)+len(c.held) > 0 {
+		t.Errorf("the changed environments are %v, and %+v is left", environments, c)
+	}
 }

@@ -9,34 +9,27 @@ import (
 
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/registry/query"
-	"github.com/usherq/usher/jobs"
 )
 
 const nomad = registry.NomadRoot
 
-func nodeFacts(cluster jobs.Cluster) map[registry.Subject]facts {
-	holdings := map[string][]jobs.Holding{}
-	for _, holding := range cluster.Holdings {
-		holdings[holding.NodeID] = append(holdings[holding.NodeID], holding)
+func nodeFacts(node *api.Node, used share) (f facts) {
+	if node == nil {
+		return nil
 	}
-	all := make(map[registry.Subject]facts, len(cluster.Nodes))
-	for _, node := range cluster.Nodes {
-		var f facts
-		f.add(nil, nomad, "name", node.Name)
-		f.add(nil, nomad, "status", node.Status)
-		f.add(nil, nomad, "scheduling", node.SchedulingEligibility)
-		f.add(nil, nomad, "datacenter", node.Datacenter)
-		f.add(nil, nomad, "pool", node.NodePool)
-		f.add(nil, nomad, "class", node.NodeClass)
-		f.addDrivers(node.Drivers)
-		f.addMeta(node.Meta)
-		if node.NodeResources != nil {
-			f.addDevices(node.NodeResources.Devices)
-			f.addRoom(node, holdings[node.ID])
-		}
-		all[registry.Subject{Key: node.ID}] = f
+	f.add(nil, nomad, "name", node.Name)
+	f.add(nil, nomad, "status", node.Status)
+	f.add(nil, nomad, "scheduling", node.SchedulingEligibility)
+	f.add(nil, nomad, "datacenter", node.Datacenter)
+	f.add(nil, nomad, "pool", node.NodePool)
+	f.add(nil, nomad, "class", node.NodeClass)
+	f.addDrivers(node.Drivers)
+	f.addMeta(node.Meta)
+	if node.NodeResources != nil {
+		f.addDevices(node.NodeResources.Devices)
+		f.addRoom(node, used)
 	}
-	return all
+	return f
 }
 
 func (f *facts) addDrivers(drivers map[string]*api.DriverInfo) {
@@ -73,16 +66,14 @@ func (f *facts) addDevices(devices []*api.NodeDeviceResource) {
 	}
 }
 
-func (f *facts) addRoom(node *api.Node, holdings []jobs.Holding) {
+func (f *facts) addRoom(node *api.Node, used share) {
 	cpu, memory := int(node.NodeResources.Cpu.CpuShares), int(node.NodeResources.Memory.MemoryMB)
 	if reserved := node.ReservedResources; reserved != nil {
 		cpu, memory = cpu-int(reserved.Cpu.CpuShares), memory-int(reserved.Memory.MemoryMB)
 	}
 	f.add(cpu, nomad, "total", "cpu")
 	f.add(memory, nomad, "total", "memory")
-	for _, holding := range holdings {
-		cpu, memory = cpu-holding.CPU, memory-holding.MemoryMB
-	}
+	cpu, memory = cpu-used.cpu, memory-used.memoryMB
 	f.add(max(cpu, 0), nomad, "free", "cpu")
 	f.add(max(memory, 0), nomad, "free", "memory")
 }

@@ -39,8 +39,8 @@ type section struct {
 	written map[registry.Subject]facts
 }
 
-// survey forgets what was written and learns which keys are there, so that the
-// next sync writes or removes every one.
+// survey forgets what was written and learns which keys are there, so that a
+// sync of any one writes or removes it.
 func (s *section) survey(ctx context.Context) error {
 	subjects, err := s.store.Subjects(ctx, s.roots[0])
 	if err != nil {
@@ -53,24 +53,19 @@ func (s *section) survey(ctx context.Context) error {
 	return nil
 }
 
+// sync gives some keys their facts, and removes those that are given none.
 func (s *section) sync(ctx context.Context, wanted map[registry.Subject]facts) error {
 	for subject, want := range wanted {
-		if s.written[subject].equal(want) {
+		written, exists := s.written[subject]
+		if want == nil && !exists || want != nil && written.equal(want) {
 			continue
 		}
 		if err := s.store.Mirror(ctx, subject, s.roots, want); err != nil {
 			return err
 		}
-		s.written[subject] = want
-	}
-	for subject := range s.written {
-		if wanted[subject] != nil {
-			continue
+		if s.written[subject] = want; want == nil {
+			delete(s.written, subject)
 		}
-		if err := s.store.Mirror(ctx, subject, s.roots, nil); err != nil {
-			return err
-		}
-		delete(s.written, subject)
 	}
 	return nil
 }

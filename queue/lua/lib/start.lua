@@ -1,9 +1,14 @@
--- From admission to the claim.
+-- From admission to the claim, which is when a request's environment is ready for use.
+--
+-- Needs: events, lanes, usage
+-- Gives: observe_duration, pool_of, create_environment, restart_idle_timers, set_expiry,
+--   mark_claimed, bind_environment, too_many_starting, leave_pool, take_warm
 
-local function observe(phase, template, ms)
+-- observe_duration adds a duration to the moving mean that estimates are made from.
+local function observe_duration(phase, template, ms)
   local field = phase .. ':' .. template
   local mean = tonumber(call('HGET', key.observed, field))
-  call('HSET', key.observed, field, int(mean and mean + (ms - mean) / 5 or ms))
+  call('HSET', key.observed, field, format_int(mean and mean + (ms - mean) / 5 or ms))
 end
 
 local function pool_of(spec) return string.sub(redis.sha1hex(spec.pins .. '\n' .. spec.inputs), 1, 16) end
@@ -24,8 +29,8 @@ local function restart_idle_timers(r, e)
   call('ZREM', key.deadlines, 'idle:' .. r.id, 'idle-warning:' .. r.id)
   if idle == 0 then return end
   local at = service_time() + idle
-  call('ZADD', key.deadlines, int(at), 'idle:' .. r.id)
-  if warn > 0 then call('ZADD', key.deadlines, int(at - warn), 'idle-warning:' .. r.id) end
+  call('ZADD', key.deadlines, format_int(at), 'idle:' .. r.id)
+  if warn > 0 then call('ZADD', key.deadlines, format_int(at - warn), 'idle-warning:' .. r.id) end
 end
 
 -- set_expiry ends the request at its ttl or the template's max, whichever is less.
@@ -34,34 +39,39 @@ local function set_expiry(r, e)
   if max > 0 and (life == 0 or life > max) then life = max end
   call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id)
   save(r, { expires = life > 0 and r.claimed + life })
+  log_change('environments', e.id)
   if life == 0 then return end
   call('ZADD', key.timers, r.expires, 'expire:' .. r.id)
-  if warn > 0 then call('ZADD', key.timers, int(r.expires - warn), 'expire-warning:' .. r.id) end
+  if warn > 0 then call('ZADD', key.timers, format_int(r.expires - warn), 'expire-warning:' .. r.id) end
 end
 
-local function claim(r, e)
+local function mark_claimed(r, e)
   save(r, { claimed = now, reason = false, stage = false, failure = false })
   restart_idle_timers(r, e)
   set_expiry(r, e)
-  observe('start', r.template, now - r.admitted)
-  move(r, 'claimed', { took_ms = now - r.admitted }, { outputs = e.outputs })
+  observe_duration('start', r.template, now - r.admitted)
+  move_request(r, 'claimed', { took_ms = now - r.admitted }, { outputs = e.outputs })
   tell_dependants(r)
 end
 
--- bind takes a request off the list and gives it an environment.
-local function bind(r, e)
-  serve(r)
+-- bind_environment takes a request off the list and gives it an environment.
+local function bind_environment(r, e)
+  advance_virtual_time(r)
   stop_waiting(r)
-  count('owner_live', r.owner, 1)
-  count('template_live', r.template, 1)
+  add_to_count('owner_live', r.owner, 1)
+  add_to_count('template_live', r.template, 1)
   save(r, { environment = e.id, epoch = (r.epoch or 0) + 1, admitted = now, reason = false, status = false })
   save(e, { request = r.id, pool = false })
-  move(r, 'starting', { waited_ms = math.max(service_time() - r.since, 1) }) -- none would read as a resume
+  log_change('environments', e.id)
+  -- A wait of 0 would be left out of the event, which would then look like a resume from pending.
+  local waited = math.max(service_time() - r.since, 1)
+  charge_environment(r, e, waited)
+  move_request(r, 'starting', { waited_ms = waited })
 end
 
 local function too_many_starting()
   local limit = setting('max_starting')
-  return limit > 0 and call('ZCARD', key.in_state('starting')) >= limit
+  return limit > 0 and count_starting() >= limit
 end
 
 local function leave_pool(e)
@@ -72,13 +82,13 @@ end
 -- take_warm binds a request to the oldest ready member of its pool, if any.
 local function take_warm(r)
   local pool = pool_of(r)
-  local e = environment((first(key.pool(pool))))
+  local e = load_environment((first_in(key.pool(pool))))
   if not e or (not e.complete and too_many_starting()) then return false end
   leave_pool(e)
   call('HINCRBY', key.taken, pool, 1)
-  bind(r, e)
-  if e.complete then claim(r, e) else call('SADD', key.building, e.id) end
-  overrule(e.id)
+  bind_environment(r, e)
+  if e.complete then mark_claimed(r, e) else call('SADD', key.building, e.id) end
+  overrule_worker(e.id)
   wake('list')
   return true
 end

@@ -1,5 +1,10 @@
 -- From the decision to stop a request to its end.
+--
+-- Needs: marks, events, lanes
+-- Gives: close_tasks, discard_tasks, drop_dependency, report_change, adopt_change, end_request,
+--   stop_request, displace_request, clear_outcome, retire_job
 
+-- close_tasks ends the wait for a request's tasks, and keeps what was decided.
 local function close_tasks(r)
   for _, task in ipairs(call('HKEYS', key.tasks(r.id))) do
     call('ZREM', key.open_tasks, r.id .. ':' .. task)
@@ -7,8 +12,8 @@ local function close_tasks(r)
   end
 end
 
--- void_tasks forgets decisions that were made about something else.
-local function void_tasks(r)
+-- discard_tasks forgets decisions that were made about something else.
+local function discard_tasks(r)
   close_tasks(r)
   call('DEL', key.tasks(r.id))
   save(r, { approved = false, hold = r.hold ~= 'approval' and r.hold or false })
@@ -19,22 +24,25 @@ local function drop_dependency(r, stage)
   if not on then return end
   call('HDEL', key.dependencies(r.id), stage)
   call('SREM', key.dependants(on), r.id .. ':' .. stage)
-  if call('EXISTS', key.dependants(on)) == 0 then call('SREM', key.shared, on) end
+  if call('EXISTS', key.dependants(on)) == 1 then return end
+  call('SREM', key.shared, on)
+  local environment = call('HGET', key.request(on), 'environment')
+  if environment then log_change('environments', environment) end -- it may be preempted again
 end
 
-local function report_change(r, id, state, detail)
-  local change = object({ id = id, state = state, detail = detail })
+local function report_change(r, id, state, detail, failure)
+  local change = encode_object({ id = id, state = state, detail = detail, failure = failure })
   if state ~= 'queued' and state ~= 'superseded' then save(r, { change = change }) end
-  emit(r, 'change', object(nil, { change = change }))
+  emit_event(r, 'change', encode_object(nil, { change = change }))
 end
 
--- adopt makes a change's template and inputs the request's own.
-local function adopt(r, change)
+-- adopt_change makes a change's template and inputs the request's own.
+local function adopt_change(r, change)
   call('ZREM', key.of_template(r.template), r.id)
   call('ZADD', key.of_template(change.template), r.arrival, r.id)
   if r.environment then
-    count('template_live', r.template, -1)
-    count('template_live', change.template, 1)
+    add_to_count('template_live', r.template, -1)
+    add_to_count('template_live', change.template, 1)
   end
   save(r, { template = change.template, revision = change.revision, pins = change.pins,
     inputs = change.inputs, shape = change.shape })
@@ -43,32 +51,64 @@ end
 
 local function end_request(r, outcome)
   close_tasks(r)
+  local last = r.change and cjson.decode(r.change) or {}
   for _, field in ipairs({ 'changing', 'queued' }) do
-    if r[field] then report_change(r, cjson.decode(r[field]).id, 'failed', 'the request ended') end
+    local id = r[field] and cjson.decode(r[field]).id
+    -- A change that was being rolled back keeps the failure that began it all.
+    if id then report_change(r, id, 'failed', 'the request ended', id == last.id and last.failure or nil) end
   end
   save(r, { ended = now, outcome = false, changing = false, queued = false })
-  call('ZADD', key.timers, int(now + setting('keep_ended')), 'forget:' .. r.id)
-  move(r, outcome, { detail = r.reason }, { failure = r.failure })
+  if not r.parent then call('ZADD', key.timers, format_int(now + setting('keep_ended')), 'forget:' .. r.id) end
+  if call('EXISTS', key.followers(r.id)) == 1 then nudge('followers', r.id) end
+  move_request(r, outcome, { detail = r.reason }, { failure = r.failure })
 end
 
--- stop heads a request for an outcome: released, completed, failed or waiting.
--- One that has an environment gets there when its worker has removed that.
-local function stop(r, outcome, reason, failure)
+-- stop_request heads a request for an outcome: released, completed, failed or waiting.
+-- One that has an environment gets there when its worker has removed that, and an array when its
+-- members have ended. A cause is the reason of its event.
+local function stop_request(r, outcome, reason, failure, cause)
   local was_waiting = r.state == 'waiting'
   if was_waiting then stop_waiting(r) end
   call('ZREM', key.deadlines, 'idle:' .. r.id, 'idle-warning:' .. r.id)
-  call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id)
+  call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id, 'displace:' .. r.id)
   if outcome ~= 'waiting' and r.state ~= 'stopping' then close_tasks(r) end
   save(r, { outcome = outcome, reason = reason or false, failure = failure or false, stage = false, stopped = now })
-  if r.state ~= 'stopping' then move(r, 'stopping', { detail = reason }) end
+  if r.state ~= 'stopping' then move_request(r, 'stopping', { reason = cause, detail = reason }) end
   tell_dependants(r)
+  if r.total then return nudge('array', r.id) end
   if was_waiting then return end_request(r, outcome) end
   call('SREM', key.building, r.environment)
-  overrule(r.environment)
+  log_change('environments', r.environment)
+  overrule_worker(r.environment)
   wake('list')
 end
 
-local function retire(job)
+-- displace_request sends a victim whose grace is over back to its old place, at no cost to its budget.
+-- It starts again as its change would have left it, unless that was being undone.
+local function displace_request(r)
+  local charge = call('HGET', key.charges, r.environment)
+  if charge and not next(cjson.decode(charge).amounts) then return end -- its batches have finished meanwhile
+  local preemption, change = cjson.decode(r.preemption), r.changing and cjson.decode(r.changing)
+  if change and not r.queued and cjson.decode(r.change).state == 'applying' then
+    save(r, { queued = r.changing })
+  elseif change then
+    report_change(r, change.id, 'failed', 'the request was preempted')
+  end
+  save(r, { back = 'place', changing = false, claimed = false, expires = false })
+  local reason = 'preempted by request ' .. preemption.by .. ' of ' .. preemption.owner .. ': ' .. preemption.reason
+  stop_request(r, 'waiting', reason, nil, 'preempted')
+end
+
+-- clear_outcome makes a failed request ready to wait again, with a new budget.
+local function clear_outcome(r)
+  call('ZREM', key.timers, 'forget:' .. r.id)
+  discard_tasks(r)
+  save(r, { attempts = false, failure = false, reason = false, status = false, outputs = false, ended = false,
+    claimed = false, expires = false })
+end
+
+-- retire_job records that a Nomad job must never run again.
+local function retire_job(job)
   call('HDEL', key.jobs, job)
-  call('ZADD', key.retired, 'NX', int(now), job)
+  call('ZADD', key.retired, 'NX', format_int(now), job)
 end

@@ -14,7 +14,10 @@ input "limit" {
 }
 
 stage "job" "count" {
-  file    = "count.nomad.hcl"
-  vars    = { limit = input.limit }
-  timeout = "10m"
+  file = "count.nomad.hcl"
+  vars = { limit = input.limit }
+}
+
+lease {
+  time_limit = "10m"
 }

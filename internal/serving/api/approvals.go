@@ -1,0 +1,162 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"net/http"
+	"slices"
+	"strconv"
+
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/wire"
+	"github.com/usherq/usher/queue"
+)
+
+const (
+	inboxBatch = 500
+	// inboxScan bounds how many open tasks one call looks through.
+	inboxScan = 10 * inboxBatch
+)
+
+type inboxInput struct {
+	Limit  int    `query:"limit" default:"50" minimum:"1" maximum:"500"`
+	Cursor string `query:"cursor"`
+}
+
+func (s *Server) approvalRoutes() {
+	handle(s, Route{Method: http.MethodGet, Path: "/approvals", Access: AnyCaller,
+		ID: "list-approvals", Summary: "The open tasks of the caller's groups, oldest first"}, s.inbox)
+	handle(s, Route{Method: http.MethodGet, Path: "/approvals/{id}", Access: AnyCaller,
+		ID: "get-approvals", Summary: "A request's tasks, and who decided them"}, s.approvalsOf)
+	handle(s, Route{Method: http.MethodPost, Path: "/approvals/{id}/approve", Access: AnyCaller,
+		ID: "approve", Summary: "Approve a request's open tasks for the caller's groups"}, s.decide(true))
+	handle(s, Route{Method: http.MethodPost, Path: "/approvals/{id}/reject", Access: AnyCaller,
+		ID: "reject", Summary: "Reject a request's open tasks"}, s.decide(false))
+}
+
+func (s *Server) inbox(ctx context.Context, in *inboxInput) (*reply[wire.Approvals], error) {
+	start := 0
+	if in.Cursor != "" {
+		var err error
+		if start, err = strconv.Atoi(in.Cursor); err != nil || start < 0 {
+			return nil, invalid("cursor", `%q is not a cursor; use the "next" of the page before`, in.Cursor)
+		}
+	}
+	tasks, end, total, err := s.scanInbox(ctx, start, in.Limit)
+	if err != nil {
+		return nil, err
+	}
+	page := wire.Approvals{Total: total, Items: []wire.Approval{}}
+	for _, task := range tasks {
+		request, err := s.Queue.Get(ctx, task.Request)
+		if errors.Is(err, queue.ErrNotFound) {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		page.Items = append(page.Items, s.approval(ctx, request, task))
+	}
+	if end < total {
+		page.Next = strconv.Itoa(end)
+	} else if start == 0 {
+		page.Total = len(page.Items)
+	}
+	return &reply[wire.Approvals]{page}, nil
+}
+
+// scanInbox returns the tasks that await the caller's groups (for an operator,
+// anyone), where it stopped, and how many tasks are open in all.
+func (s *Server) scanInbox(ctx context.Context, start, limit int) (found []queue.Task, end, total int, err error) {
+	caller := auth.From(ctx)
+	for end = start; end-start < inboxScan; {
+		var batch []queue.Task
+		if batch, total, err = s.Queue.OpenTasks(ctx, end, inboxBatch); err != nil {
+			return nil, 0, 0, err
+		}
+		for _, task := range batch {
+			end++
+			if caller.Is(auth.Operator) || memberOf(caller, task.Undecided()) {
+				found = append(found, task)
+			}
+			if len(found) == limit {
+				return found, end, total, nil
+			}
+		}
+		if len(batch) < inboxBatch {
+			break
+		}
+	}
+	return found, end, total, nil
+}
+
+func (s *Server) approvalsOf(ctx context.Context, in *RequestRef) (*reply[wire.Approvals], error) {
+	request, tasks, err := s.visibleTasks(ctx, *in)
+	if err != nil {
+		return nil, err
+	}
+	return s.approvals(ctx, request, tasks), nil
+}
+
+// visibleTasks shows a request's tasks to its owner, and to anyone else only
+// those of their groups. An approver may know another owner's request by name.
+func (s *Server) visibleTasks(ctx context.Context, ref RequestRef) (queue.Request, []queue.Task, error) {
+	caller := auth.From(ctx)
+	missing := problem(http.StatusNotFound, "there is no request %q of yours, or with a task for your groups; usher approvals lists the IDs", ref.ID)
+	request, err := s.Queue.Find(ctx, queue.Ref{Text: ref.ID, Owner: cmp.Or(ref.Owner, caller.Subject), AnyOwner: ref.Owner == ""})
+	if errors.Is(err, queue.ErrNotFound) || errors.Is(err, queue.ErrConflict) && !caller.Is(auth.Operator) {
+		return request, nil, missing
+	}
+	if err != nil {
+		return request, nil, err
+	}
+	tasks, err := s.Queue.Tasks(ctx, request.ID)
+	if err != nil || caller.CanActFor(request.Owner) {
+		return request, tasks, err
+	}
+	tasks = slices.DeleteFunc(tasks, func(task queue.Task) bool { return !memberOf(caller, task.Groups) })
+	if len(tasks) == 0 {
+		return request, nil, missing
+	}
+	return request, tasks, nil
+}
+
+func (s *Server) approvals(ctx context.Context, request queue.Request, tasks []queue.Task) *reply[wire.Approvals] {
+	page := wire.Approvals{Total: len(tasks), Items: make([]wire.Approval, len(tasks))}
+	for i, task := range tasks {
+		page.Items[i] = s.approval(ctx, request, task)
+	}
+	return &reply[wire.Approvals]{page}
+}
+
+func (s *Server) approval(ctx context.Context, request queue.Request, task queue.Task) wire.Approval {
+	// A task asked during a change is about what the request would become.
+	spec := request.Spec
+	if request.Changing != nil && awaitsDecision(task) {
+		spec = request.Changing.Spec
+	}
+	approval := wire.Approval{Task: task, Owner: request.Owner, Name: request.Name, Template: spec.Template, Revision: spec.Revision}
+	// Without the template nothing says which inputs are sensitive, so none is shown.
+	if template, err := s.Templates.Pinned(ctx, spec.Pins); err == nil {
+		approval.Inputs = template.MaskInputs(spec.RawInputs())
+	}
+	if awaitsDecision(task) {
+		approval.Awaiting = task.Undecided()
+		approval.CanDecide = len(speaksFor(auth.From(ctx), request.Owner, approval.Awaiting)) > 0
+	}
+	return approval
+}
+
+func awaitsDecision(task queue.Task) bool {
+	return task.State == queue.TaskOpen && !task.AskedAt.IsZero()
+}
+
+func memberOf(caller auth.Principal, groups []string) bool {
+	return slices.ContainsFunc(groups, func(group string) bool { return slices.Contains(caller.Groups, group) })
+}
+
+// speaksFor returns those of the groups for which the caller may decide.
+func speaksFor(caller auth.Principal, owner string, groups []string) []string {
+	return slices.DeleteFunc(slices.Clone(groups), func(group string) bool { return !caller.CanApprove(group, owner) })
+}

@@ -1,0 +1,69 @@
+package api
+
+import (
+	"context"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/wire"
+	"github.com/usherq/usher/queue"
+)
+
+func (s *Server) guestTemplateRoutes() {
+	handle(s, Route{Method: http.MethodGet, Path: "/invitation", Access: AnyCaller,
+		ID: "get-own-invitation", Summary: "The template that the caller's invitation is for"}, s.guestTemplate)
+}
+
+// guestTemplate gives a guest, who may read no other template, what a form needs.
+func (s *Server) guestTemplate(ctx context.Context, _ *struct{}) (*reply[wire.Template], error) {
+	guest := auth.From(ctx).Guest
+	if guest == nil {
+		return nil, problem(http.StatusNotFound, "you did not come by an invitation; /templates lists what you may ask for")
+	}
+	template, err := s.Templates.Resolve(ctx, guest.Template)
+	if err != nil {
+		return nil, err
+	}
+	view := wire.ViewTemplate(template, nil)
+	view.Imports = nil
+	return &reply[wire.Template]{view}, nil
+}
+
+// allowedTemplate returns the template that the caller gets by asking for one.
+// A guest gets the invitation's, at the revision or tag that it names.
+func allowedTemplate(ctx context.Context, asked string) (string, error) {
+	guest := auth.From(ctx).Guest
+	if guest == nil {
+		return asked, nil
+	}
+	if name, _, _ := strings.Cut(guest.Template, ":"); asked != name && asked != guest.Template {
+		return "", problem(http.StatusForbidden, "your invitation is for the template %q only", guest.Template)
+	}
+	return guest.Template, nil
+}
+
+// clearSubmission is the last step before a request is stored. It counts the
+// request against its owner's rate, and fits a guest's to the invitation.
+func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submission) error {
+	if _, err := s.count(ctx, submission.Owner); err != nil {
+		return err
+	}
+	caller := auth.From(ctx)
+	if caller.Guest == nil {
+		return nil
+	}
+	if !submission.NotBefore.IsZero() {
+		return invalid("not_before", "a guest's request cannot be put off, since it could then outlast the invitation; leave it out")
+	}
+	// Once the invitation ends, the guest can no longer release anything.
+	left := max(time.Until(caller.Guest.ExpiresAt), time.Second)
+	for _, limit := range []*time.Duration{&submission.TTL, &submission.MaxWait} {
+		if *limit == 0 || *limit > left {
+			*limit = left
+		}
+	}
+	submission.Name = guestRequestName
+	return s.Invitations.TakeSeat(ctx, caller)
+}

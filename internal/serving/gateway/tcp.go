@@ -1,0 +1,45 @@
+package gateway
+
+import (
+	"context"
+	"net"
+	"strconv"
+	"time"
+
+	"github.com/usherq/usher/internal/base/wait"
+)
+
+func (g *Gateway) listen(ctx context.Context, port int) (net.Listener, error) {
+	host, _, _ := net.SplitHostPort(g.options.Listen) // New has checked it
+	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+}
+
+// bind opens a TCP route's port, unless it is open. Where two replicas share a
+// host, one gets the port and the other takes it over when that one ends.
+func (g *Gateway) bind(ctx context.Context, r *route) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.port == 0 || r.closed || r.listener != nil {
+		return
+	}
+	listener, err := g.listen(ctx, r.port)
+	if err != nil {
+		if !r.warned {
+			r.warned = true
+			g.options.Logger.Warn("cannot serve a route's port yet", "environment", r.environment, "error", err)
+		}
+		return
+	}
+	r.listener = listener
+	go acceptClients(context.WithoutCancel(ctx), listener, r.serveTCP)
+}
+
+// serveTCP holds a connection even if its client has closed its side, since that
+// one may have finished sending and be waiting for the answer.
+func (r *route) serveTCP(ctx context.Context, c *client) {
+	e := &exchange{client: c, route: r, body: newBody(c.in, untilClosed)}
+	defer e.hangUp()
+	if e.deliver(ctx, func(delay time.Duration) bool { return wait.For(ctx, delay) }) == nil {
+		e.receive(nil, untilClosed)
+	}
+}
