@@ -27,6 +27,8 @@ type prolongArgs struct {
 	ID  string `json:"id"`
 	TTL int64  `json:"ttl,omitempty"`
 	Max int64  `json:"max,omitempty"`
+	// Renew has its life count from now.
+	Renew bool `json:"renew,omitempty"`
 }
 
 var (

@@ -151,7 +151,7 @@ type Counts struct {
 
 // Count counts requests by state, and by each of the given templates.
 func (q *Queue) Count(ctx context.Context, templates ...string) (Counts, error) {
-	states := []string{Waiting, Starting, Pending, Claimed, Stopping, Released, Completed, Failed}
+	states := []string{Waiting, Starting, Pending, Claimed, Stopping, Asleep, Released, Completed, Failed}
 	reply, err := countsScript.run(ctx, q, countsArgs{States: states, Templates: templates})
 	if err != nil {
 		return Counts{}, err

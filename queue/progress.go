@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 // Work is an environment as its worker sees it.
@@ -16,7 +17,7 @@ type Work struct {
 	Spec
 	// Request is nil for a member of a pool.
 	Request *Request
-	// Stopping says that the environment must be removed.
+	// Stopping says that the environment must be removed, or put to sleep.
 	Stopping bool
 	// Record is what the worker last stored, if anything.
 	Record json.RawMessage
@@ -63,6 +64,8 @@ type Progress struct {
 	Read   int
 	// Change reports a step of the request's change.
 	Change *ChangeReport
+
+	sleep backstage.SleepRule
 }
 
 // Stop says why a worker stops its request, and what becomes of that.
@@ -106,6 +109,8 @@ type commitArgs struct {
 	Idle        int64         `json:"idle"`
 	Warn        int64         `json:"warn"`
 	Max         int64         `json:"max"`
+	Sleeps      bool          `json:"sleeps,omitempty"`
+	MaxSleep    int64         `json:"max_sleep,omitempty"`
 	Events      []eventArgs   `json:"events,omitempty"`
 	Tasks       []taskArgs    `json:"tasks,omitempty"`
 	Read        int           `json:"read,omitempty"`
@@ -182,6 +187,7 @@ func (l *Lease) Commit(ctx context.Context, p Progress) error {
 		Jobs: p.Jobs, Retired: p.Retired, Warm: p.Warm, Complete: p.Complete,
 		Building: p.Building, Running: p.Status.Running, Finished: strings.Join(p.Finished, " "), Needs: string(p.Needs),
 		Idle: p.Idle.Milliseconds(), Warn: p.Warn.Milliseconds(), Max: p.Max.Milliseconds(),
+		Sleeps: p.sleep.OnIdle, MaxSleep: p.sleep.Longest.Milliseconds(),
 		Events: buildEventArgs(p.Events), Tasks: buildTaskArgs("", p.Tasks), Read: p.Read, Change: p.Change,
 	}
 	version, err := commitScript.run(ctx, l.q, args,

@@ -20,6 +20,7 @@ const (
 	Pending   = machine.Pending
 	Claimed   = machine.Claimed
 	Stopping  = machine.Stopping
+	Asleep    = machine.Asleep
 	Released  = machine.Released
 	Completed = machine.Completed
 	Failed    = machine.Failed
@@ -91,7 +92,8 @@ type Request struct {
 	// LastEvent is the ID of the request's newest event.
 	LastEvent string
 
-	share backstage.Share
+	share    backstage.Share
+	dormancy backstage.Dormancy
 }
 
 // Status is what an environment's worker reports of it.
@@ -125,7 +127,7 @@ func (r Request) Ended() bool {
 
 // Ending reports whether the request has ended, or is stopping for good.
 func (r Request) Ending() bool {
-	return r.Ended() || (r.State == Stopping && r.Outcome != Waiting)
+	return r.Ended() || (r.State == Stopping && r.Outcome != Waiting && r.Outcome != Asleep)
 }
 
 // Newest is what the request will be once its changes are applied.
@@ -188,6 +190,7 @@ func readRequest(r *record) Request {
 		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), TimeLimit: r.duration("time_limit"), NotBefore: r.time("not_before"),
 		CreatedAt: r.time("created"), AdmittedAt: r.time("admitted"), ClaimedAt: r.time("claimed"), EndedAt: r.time("ended"),
 		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"), share: readShare(r),
+		dormancy: backstage.Dormancy{Environment: r.text("dormant"), EndsAt: r.time("sleep_ends"), OnIdle: r.has("sleeps")},
 	}
 	if r.has("eta") {
 		request.ETA = new(r.duration("eta"))

@@ -24,7 +24,7 @@ var allScripts = []interface {
 	submitScript, tasksScript, tickScript, turnAwayScript, workScript,
 	readScheduleScript, listSchedulesScript, writeScheduleScript,
 	briefFrontScript, changesScript, overviewScript, shapesScript, rowsScript, membersScript,
-	teamsScript, writeTeamsScript, preemptScript, reportScript, lanesScript,
+	teamsScript, writeTeamsScript, preemptScript, reportScript, lanesScript, sleepScript, wakeScript,
 }
 
 // listTags returns the names that a struct's fields have under a tag.

@@ -118,6 +118,7 @@ const (
 	EventChanged   = "changed"   // its outputs changed
 	EventFlag      = "flag"      // it has data ready
 	EventRotate    = "rotate"    // someone asked this stage to rotate its secret
+	EventAsleep    = "asleep"    // its environment is going to sleep; see Description.Sleeps
 )
 
 // Reaction is the answer to Notify.

@@ -24,6 +24,12 @@ type Description struct {
 	// update or repair too. A service's "instances", where present, then lists
 	// exactly those, and may be empty.
 	Follows bool `json:"follows,omitempty"`
+	// Sleeps says that the kind's stages are told EventAsleep as their environment
+	// goes to sleep, and are applied again when it wakes, before their children start.
+	// A result with no outputs leaves them as they were. If the output "id"
+	// differs, finished batches below the stage run again.
+	// A kind that Follows is treated so too.
+	Sleeps bool `json:"sleeps,omitempty"`
 }
 
 // Hint tells a form how to show one config field.

@@ -20,6 +20,7 @@ const (
 	StageFailed    State = "failed"
 	StageStopping  State = "stopping"
 	StageStopped   State = "stopped"
+	StageAsleep    State = "asleep"
 )
 
 // Machine is a table of transitions. It only decides: the caller stores the
@@ -44,7 +45,7 @@ func RequestMachine() Machine {
 // StageMachine returns the life of one stage.
 func StageMachine() Machine {
 	underWay := []State{StageApplying, StageSubmitted, StagePlaced, StageRunning, StageHealthy}
-	begun := append([]State{StageDone, StageDegraded, StageFailed}, underWay...)
+	begun := append([]State{StageDone, StageDegraded, StageFailed, StageAsleep}, underWay...)
 	return Machine{machine.New(
 		edge("skip", StageSkipped, StageWaiting, StageStopped),
 		edge("apply", StageApplying, append([]State{StageWaiting, StageSkipped, StageStopped}, begun...)...),
@@ -58,6 +59,7 @@ func StageMachine() Machine {
 		edge("fail", StageFailed, append([]State{StageDone, StageDegraded, StageStopping}, underWay...)...),
 		edge("stop", StageStopping, begun...),
 		edge("remove", StageStopped, StageStopping),
+		edge("sleep", StageAsleep, StageStopping),
 	)}
 }
 

@@ -12,7 +12,7 @@ func init() {
 
 // isBatch reports whether there are job files, and each says in so many words that it is a batch.
 func (t *Template) isBatch() bool {
-	return slices.ContainsFunc(t.Stages, func(s *Stage) bool { return s.job != nil }) &&
+	return slices.ContainsFunc(t.Stages, func(s *Stage) bool { return s.job != nil && !s.onRelease }) &&
 		!slices.ContainsFunc(t.Stages, func(s *Stage) bool { return s.job != nil && !s.job.batch })
 }
 

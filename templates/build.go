@@ -13,6 +13,7 @@ import (
 	"github.com/zclconf/go-cty/cty/convert"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/duration"
 )
 
 // builder turns a merged document into a Template, checking all that can be
@@ -27,7 +28,7 @@ type builder struct {
 func build(t *Template) error {
 	b := &builder{t: t, constants: newEvaluator(maxWork, nil), jobs: map[string]*jobFile{}}
 	// Each step relies on those before it, and would only echo their problems.
-	for _, step := range []func(){b.blocks, b.connect, b.checkJobs, b.findPayloads, b.pool, b.findShape, b.warn} {
+	for _, step := range []func(){b.blocks, b.connect, b.checkOnRelease, b.checkJobs, b.findPayloads, b.pool, b.findShape, b.warn} {
 		if step(); len(b.list) > 0 {
 			break
 		}
@@ -82,14 +83,6 @@ func (b *builder) settings(body *value) {
 	if options, ok := b.constant(body, "manticore_options", cty.DynamicPseudoType); ok {
 		b.t.ManticoreOptions = encodeJSON(plain(options))
 	}
-}
-
-func (b *builder) lease(body *value) {
-	lease := Lease{b.duration(body, "idle"), b.duration(body, "warn"), b.duration(body, "max"), b.duration(body, "time_limit")}
-	if lease.Idle > 0 && lease.Warn > lease.Idle {
-		b.add(body.field("warn").at, "warn (%s) must not be longer than idle (%s)", lease.Warn, lease.Idle)
-	}
-	b.t.Lease = lease
 }
 
 func (b *builder) rule(body *value) failure.Rule {
@@ -201,9 +194,13 @@ func (b *builder) duration(body *value, key string) time.Duration {
 	if !ok {
 		return 0
 	}
-	duration, err := time.ParseDuration(val.AsString())
-	if err != nil || duration < 0 {
+	parse := time.ParseDuration
+	if strings.HasSuffix(val.AsString(), "d") {
+		parse = duration.Parse // which would also take a number with no unit
+	}
+	length, err := parse(val.AsString())
+	if err != nil || length < 0 {
 		b.add(body.field(key).at, `%s: %q is not a duration such as "30s", "5m" or "48h"`, key, clip(val.AsString()))
 	}
-	return duration
+	return length
 }

@@ -36,7 +36,7 @@ var blockForms = map[string]struct{ labels, attributes []string }{
 	"input":       {[]string{"NAME"}, []string{"type", "default", "description", "options", "pattern", "min", "max", "sensitive"}},
 	"stage":       {[]string{"KIND", "NAME"}, nil},
 	"output":      {[]string{"NAME"}, []string{"value", "description", "sensitive"}},
-	"lease":       {nil, []string{"idle", "warn", "max", "time_limit"}},
+	"lease":       {nil, []string{"idle", "warn", "max", "time_limit", "on_idle", "max_sleep", "renew"}},
 	"pool":        {nil, []string{"size", "max", "inputs"}},
 	"preemptible": {nil, []string{"grace"}},
 	"on_failure":  {[]string{"REASON"}, []string{"class", "attempts"}},

@@ -24,6 +24,7 @@ func (b *builder) stage(block *block) *Stage {
 	}
 	stage.Parents = append(b.stageList(body, "after"), stage.OnFailureOf...)
 	if stage.Kind == jobKind {
+		b.readOn(stage)
 		b.loadJob(stage)
 		quoteRequirements(stage.config)
 	}

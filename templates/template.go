@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 // Mask stands in for a sensitive value.
@@ -49,6 +50,7 @@ type Template struct {
 	// preemptible lets its environments be displaced, after a warning of grace.
 	preemptible bool
 	grace       time.Duration
+	lease       backstage.Lease
 }
 
 // Lease limits how long a claimed environment lives. Zero is no limit.
@@ -92,6 +94,8 @@ type Stage struct {
 	config *value
 	when   *value
 	job    *jobFile
+	// onRelease makes it a batch that runs as its environment is removed.
+	onRelease bool
 }
 
 // Reference is one use of a stage's outputs, such as stage.core.services.http.

@@ -163,7 +163,7 @@ func (f *listFlags) printWaitingList(ctx context.Context, a *app) error {
 
 func noteSummary(a *app, list *wire.WaitingList) {
 	var counts []string
-	for _, state := range []string{queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Failed} {
+	for _, state := range []string{queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Asleep, queue.Failed} {
 		if n := list.Counts[state]; n > 0 {
 			counts = append(counts, fmt.Sprint(n, " ", state))
 		}

@@ -26,6 +26,8 @@ func commands(a *app) []section {
 			filesCommand(a),
 			changeCommand(a),
 			extendCommand(a),
+			sleepCommand(a),
+			wakeCommand(a),
 			retryCommand(a),
 			releaseCommand(a),
 			scheduleCommand(a),

@@ -19,7 +19,7 @@ func membersOf(r *wire.Request) string {
 		return ""
 	}
 	var sum tally
-	if sum.add(r, 1); r.MaxRunning > 0 && !isSettled(r) {
+	if sum.add(r, 1); r.MaxRunning > 0 && !wire.Settled(r.State) {
 		return fmt.Sprintf("%s (at most %d at once)", sum, r.MaxRunning)
 	}
 	return sum.String()

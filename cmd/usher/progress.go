@@ -21,7 +21,7 @@ const (
 )
 
 // tally counts runs by how they stand. An array counts as its members.
-type tally struct{ total, completed, claimed, failed, released, running, waiting int }
+type tally struct{ total, completed, claimed, failed, released, asleep, running, waiting int }
 
 // add counts a request in, or with a sign of -1 out again.
 func (t *tally) add(r *wire.Request, sign int) {
@@ -44,6 +44,8 @@ func (t *tally) add(r *wire.Request, sign int) {
 		t.failed += sign
 	case queue.Released:
 		t.released += sign
+	case queue.Asleep:
+		t.asleep += sign
 	case queue.Waiting:
 		t.waiting += sign
 	default:
@@ -51,12 +53,12 @@ func (t *tally) add(r *wire.Request, sign int) {
 	}
 }
 
-func (t tally) over() int { return t.completed + t.claimed + t.failed + t.released }
+func (t tally) over() int { return t.completed + t.claimed + t.failed + t.released + t.asleep }
 
 func (t tally) String() string {
 	text := fmt.Sprintf("%d of %d completed", t.completed, t.total)
-	names := []string{"claimed", "failed", "released", "running", "waiting"}
-	for i, count := range []int{t.claimed, t.failed, t.released, t.running, t.waiting} {
+	names := []string{"claimed", "failed", "released", "asleep", "running", "waiting"}
+	for i, count := range []int{t.claimed, t.failed, t.released, t.asleep, t.running, t.waiting} {
 		if count > 0 {
 			text += fmt.Sprintf(", %d %s", count, names[i])
 		}

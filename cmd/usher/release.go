@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/usherq/usher/internal/client"
+	"github.com/usherq/usher/internal/engine/decide"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
@@ -21,47 +23,64 @@ func releaseCommand(a *app) *cobra.Command {
 		Aliases: []string{"cancel"},
 		Short:   "Cancel or release requests",
 		Long: `Cancel or release requests, in any state, and wait until their jobs have stopped. It is safe to repeat,
-and usher cancel is the same command. An array's members are cancelled with it.
+and usher cancel is the same command. An array's members are cancelled with it. The command exits with 1 if a
+stage that runs on release fails.
 
 ` + targetsHelp,
 		Example: "usher release pr-42\nusher cancel --label experiment=7",
 		Args:    targets.checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
-			refs, err := targets.refs(cmd.Context(), a, args, queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping)
+			refs, err := targets.refs(cmd.Context(), a, args, queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Asleep)
 			if err != nil {
 				return err
 			}
 			if len(refs) == 0 {
 				a.note("No live request matches.")
 			}
-			// All are released before any is waited for, and one wrong name stops no other.
-			var errs []error
-			var released []wire.Request
-			for _, ref := range refs {
-				var r wire.Request
+			return stopAll(cmd, a, refs, detach, func(ref string) (r wire.Request, err error) {
 				query := url.Values{"owner": {targets.owner}, "force": {ifSet(force)}}
-				if err := a.client.Do(cmd.Context(), client.Call{Method: http.MethodDelete, Path: client.Path("job", ref), Query: query}, &r); err != nil {
-					if errs = append(errs, err); concernsAll(cmd.Context(), err) {
-						break
-					}
-					continue
-				}
-				released = append(released, r)
-			}
-			for _, r := range released {
-				var err error
-				if !detach {
-					r, err = awaitEnd(cmd, a, r)
-				}
-				errs = append(errs, err, a.show(r, func() { a.say("Request %s is %s.", r.ID, r.State) }))
-			}
-			return errors.Join(errs...)
+				err = a.client.Do(cmd.Context(), client.Call{Method: http.MethodDelete, Path: client.Path("job", ref), Query: query}, &r)
+				return r, err
+			})
 		},
 	}
 	targets.addTo(command)
 	command.Flags().BoolVar(&force, "force", false, "even if other requests depend on it")
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "do not wait until its jobs have stopped")
 	return command
+}
+
+// stopAll stops every request before it waits for any, and one wrong name stops no other.
+func stopAll(cmd *cobra.Command, a *app, refs []string, detach bool, stop func(ref string) (wire.Request, error)) error {
+	var errs []error
+	var stopping []wire.Request
+	for _, ref := range refs {
+		r, err := stop(ref)
+		if err == nil {
+			stopping = append(stopping, r)
+		} else if errs = append(errs, err); concernsAll(cmd.Context(), err) {
+			break
+		}
+	}
+	for _, r := range stopping {
+		var err error
+		if !detach {
+			r, err = awaitEnd(cmd, a, r)
+		}
+		errs = append(errs, err, a.show(r, func() { a.say("Request %s is %s.", r.ID, r.State) }), failedOnRelease(&r))
+	}
+	return errors.Join(errs...)
+}
+
+// failedOnRelease returns an error if something that was to run on release has not succeeded.
+func failedOnRelease(r *wire.Request) error {
+	var errs []error
+	for _, name := range stageOrder(r) {
+		if f := r.Stages[name].Failure; f != nil && f.Reason == decide.ReleaseStageFailed {
+			errs = append(errs, fmt.Errorf("on the release of request %s, %w%s", r.ID, f, lastLines("The task's last lines", f)))
+		}
+	}
+	return errors.Join(errs...)
 }
 
 func addOwnerFlag(command *cobra.Command, owner *string) {

@@ -132,9 +132,10 @@ func printRequest(a *app, r *wire.Request) {
 			add("Last lines", c.Failure.Logs...)
 		}
 	}
-	if r.State == queue.Claimed {
+	if r.State == queue.Claimed || r.State == queue.Asleep {
 		add("Expires", inTime(r.ExpiresAt))
-		add("If unused", inTime(r.IdleAt))
+		add(map[bool]string{false: "If unused", true: "Sleeps if unused"}[r.SleepsWhenIdle], inTime(r.IdleAt))
+		add("Ends unless woken", inTime(r.SleepEndsAt))
 	}
 	add("Nomad jobs", r.NomadJobs...)
 	add("Outputs", asPairs(r.Outputs)...)

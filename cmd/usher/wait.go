@@ -70,7 +70,7 @@ func waitForAll(ctx context.Context, a *app, requests []wire.Request, timeout ti
 	}
 	bar := newProgressBar(a)
 	for i := range requests {
-		for r := &requests[i]; !isSettled(r); {
+		for r := &requests[i]; !wire.Settled(r.State); {
 			bar.draw(sum, waitingFor(r))
 			// An array's counts change without an event, so the poll is short.
 			latest, err := client.Retry(ctx, func() (latest wire.Request, err error) {
@@ -88,10 +88,6 @@ func waitForAll(ctx context.Context, a *app, requests []wire.Request, timeout ti
 	}
 	bar.finish(sum)
 	return reportOn(ctx, a, requests, sum)
-}
-
-func isSettled(r *wire.Request) bool {
-	return r.State == queue.Claimed || queue.Request{State: r.State}.Ended()
 }
 
 func waitingFor(r *wire.Request) string {

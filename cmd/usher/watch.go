@@ -102,7 +102,7 @@ func (w *watcher) withHint(err error) error {
 }
 
 func (w *watcher) done(state string) bool {
-	return queue.Request{State: state}.Ended() || state == queue.Claimed && (w.change == nil || w.change.Over())
+	return wire.Settled(state) && (state != queue.Claimed || w.change == nil || w.change.Over())
 }
 
 func (w *watcher) hear(sent client.Event) error {
@@ -153,7 +153,10 @@ func (w *watcher) result() error {
 		if verdict != nil {
 			return
 		}
-		w.note("")
+		if w.note(""); r.State == queue.Asleep {
+			w.note("Request %s is asleep, and gets the change when it wakes.", r.ID)
+			return
+		}
 		for _, name := range slices.Sorted(maps.Keys(r.Outputs)) {
 			w.say("%s = %s", name, plain(asText(r.Outputs[name])))
 		}
@@ -189,6 +192,11 @@ func verdictOn(r *wire.Request, change *queue.ChangeReport) error {
 			text += lastLines("The last lines of the run that failed the change", change.Failure)
 		}
 		return &exitError{exitCodeOf(r), errors.New(text)}
+	case r.State == queue.Asleep && r.Failure != nil:
+		return fmt.Errorf("request %s could not be woken (%s), and is asleep again: %w%s",
+			r.ID, r.Failure.Reason, r.Failure, lastLines("The task's last lines", r.Failure))
+	case r.State == queue.Asleep && change != nil:
+		return nil
 	case r.State != queue.Claimed && r.State != queue.Completed:
 		return fmt.Errorf("request %s is %s: %s", r.ID, r.State, r.Reason)
 	case change == nil || change.State == queue.ChangeApplied:

@@ -17,6 +17,8 @@ const (
 	mostShapes    = 20_000
 	headsPerShape = 2
 	mostHeads     = 16 // of a shape whose first heads are all held up
+	// ownEnvironment stands for the pool of a request that wakes, which no member would suit.
+	ownEnvironment = "own"
 )
 
 type storedShape = backstage.Shape[queue.Head]
@@ -120,7 +122,9 @@ func headOf(h queue.Head) cycle.Head {
 		converted.Room = &cycle.Reservation{}
 		_ = json.Unmarshal([]byte(share.Room), converted.Room) // The admitter wrote it.
 	}
-	if h.Inputs != "" {
+	if backstage.DormancyOf(&h.Request).Environment != "" {
+		converted.Pool = ownEnvironment
+	} else if h.Inputs != "" {
 		converted.Pool = h.Pool()
 	}
 	return converted

@@ -1,10 +1,12 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/store/kept"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
@@ -16,8 +18,8 @@ var storeAway = workload.Line{Stage: "usher", Text: "the store cannot be read, s
 // storedLogs lists the logs in the store that the options may ask for, oldest first.
 func (e *Engine) storedLogs(ctx context.Context, request queue.Request, options workload.LogOptions) ([]kept.Log, error) {
 	holders := []string{request.ID}
-	if request.Environment != "" {
-		holders = []string{kept.PoolHolder(request.Environment), request.ID}
+	if environment := cmp.Or(request.Environment, backstage.DormancyOf(&request).Environment); environment != "" {
+		holders = []string{kept.PoolHolder(environment), request.ID}
 	}
 	var all []kept.Log
 	for _, holder := range holders {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/internal/engine/decide"
+	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
@@ -62,7 +63,7 @@ func (r *Runner) observe(ctx context.Context, record *decide.Record) (decide.Obs
 			exit, err := e.Workloads.Exit(ctx, &record.Ledger, s.Name)
 			observed.Exits[s.Name] = decide.Exit{Exit: exit, Err: err}
 		}
-		if r.work.Stopping {
+		if r.work.Stopping && !s.Parting {
 			continue
 		}
 		if s.Watched() {
@@ -80,7 +81,23 @@ func (r *Runner) observe(ctx context.Context, record *decide.Record) (decide.Obs
 		}
 	}
 	observed.AfterOutage = time.Since(r.lastOutage) < outageGrace || time.Since(e.Outages.LastAway()) < outageGrace
-	return observed, nil
+	var err error
+	if decide.GoesToSleep(r.work) {
+		observed.Sleeps, err = e.kindsThatSleep(ctx, record)
+	}
+	return observed, err
+}
+
+func (e *Engine) kindsThatSleep(ctx context.Context, record *decide.Record) (map[string]bool, error) {
+	sleeps := map[string]bool{}
+	for _, s := range record.Sorted() {
+		_, description, err := e.Kinds.Module(ctx, s.Kind)
+		if err != nil && !errors.Is(err, kinds.ErrUnknown) {
+			return nil, fmt.Errorf("%w: %w", queue.ErrUnavailable, err)
+		}
+		sleeps[s.Kind] = description.Sleeps || description.Follows
+	}
+	return sleeps, nil
 }
 
 func (r *Runner) sight(ctx context.Context, ledger *workload.Ledger, s *decide.Stage) (seen decide.Sighting) {
@@ -113,12 +130,8 @@ func (r *Runner) consulAway() bool {
 	return r.engine.Outages.ConsulAway() && r.record.Ledger.UsesConsul()
 }
 
-// loadTemplates keeps the templates that the step may need, and no others. An
-// environment that is stopping can do without.
+// loadTemplates keeps the templates that the step may need, and no others.
 func (r *Runner) loadTemplates(ctx context.Context, record *decide.Record) error {
-	if r.work.Stopping {
-		return nil
-	}
 	loaded := map[string]decide.Loaded{}
 	for _, pins := range record.Pins(r.work) {
 		known, ok := r.templates[pins]

@@ -2,12 +2,14 @@ package engine
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 )
@@ -53,7 +55,7 @@ type savedPlan struct {
 }
 
 // Preview reads the real state of a request's stages and plans a change to
-// them. It changes nothing. For a request that waits, every stage is to be created.
+// them. It changes nothing. For a request that has yet to start, every stage is to be created.
 func (e *Engine) Preview(ctx context.Context, request queue.Request, options queue.ChangeOptions) (Plan, error) {
 	saved := savedPlan{Request: request.ID, Changes: request.Changes, Change: queue.Change{Spec: options.Spec, Replace: options.Replace}}
 	plan, err := e.planFor(ctx, request, saved.Change)
@@ -78,10 +80,11 @@ func (e *Engine) planFor(ctx context.Context, request queue.Request, change queu
 	if request.Ending() {
 		return Plan{}, fmt.Errorf("%w: it is %s, and cannot be changed", queue.ErrEnded, request.State)
 	}
-	if request.Environment == "" {
+	environment := cmp.Or(request.Environment, backstage.DormancyOf(&request).Environment)
+	if environment == "" {
 		return e.previewOf(ctx, "", queue.Work{Spec: request.Spec, Request: &request}, change)
 	}
-	return e.preview(ctx, request.Environment, change)
+	return e.preview(ctx, environment, change)
 }
 
 // ApplyPlan makes the change that Preview planned, and returns as Queue.Change

@@ -77,6 +77,9 @@ func (e *Engine) previewOf(ctx context.Context, environment string, work queue.W
 }
 
 func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
+	if backstage.RunsOnRelease(def) {
+		return nil
+	}
 	want, err := p.template.Evaluate(def.Name, decide.ScopeOf(p.change.Spec, p.work.Request, p.known))
 	s := p.Stages[def.Name]
 	if s == nil || s.Absent() {
@@ -98,7 +101,7 @@ func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
 		likely = want
 	}
 	step.Changes = configChanges(s, likely, want)
-	outcome, hasOutcome := s.Outcome()
+	outcome, hasOutcome := s.LastOutcome()
 	if hasOutcome {
 		p.assumed[def.Name] = outcome
 	}
@@ -125,7 +128,7 @@ func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
 
 // findDrift compares a stage's real state with what was applied.
 func (p *previewer) findDrift(ctx context.Context, s *decide.Stage, step *Step) error {
-	if s.Previous == "" || s.Batch() || s.Phase == decide.FellBack {
+	if s.Previous == "" || s.Batch() || s.Phase == decide.FellBack || p.Asleep {
 		return nil
 	}
 	var reading stages.Reading
@@ -196,7 +199,7 @@ func (p *previewer) addTasks(step *Step, planned stages.Plan) {
 }
 
 // checkRoom counts a stage that is to be destroyed, since that goes last, but
-// not a batch that has run and will not run again.
+// not a batch that has run and will not run again. One that is asleep needs no room until it is admitted again.
 func (p *previewer) checkRoom(ctx context.Context, environment string) (err error) {
 	grows := p.stopsBeingPreemptible(ctx)
 	for _, step := range p.plan.Steps {
@@ -205,7 +208,7 @@ func (p *previewer) checkRoom(ctx context.Context, environment string) (err erro
 		}
 		grows = grows || step.Action != stages.Keep && step.Action != stages.Destroy && len(p.needs[step.Stage]) > 0
 	}
-	if grows && environment != "" && p.plan.Failure == nil {
+	if grows && environment != "" && !p.Asleep && p.plan.Failure == nil {
 		reason, err := p.Room.Fits(ctx, environment, p.template, p.needs)
 		if err != nil {
 			return err

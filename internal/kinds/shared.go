@@ -1,6 +1,8 @@
 package kinds
 
 import (
+	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +11,7 @@ import (
 	"strings"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 )
@@ -50,7 +53,7 @@ func (s Shared) Read(ctx context.Context, call stages.Call) (stages.Reading, err
 // Plan looks for the other request only once there is an environment and an
 // owner. A plan made earlier stands for every owner who asks for the same.
 func (s Shared) Plan(ctx context.Context, call stages.Call) (stages.Plan, error) {
-	if call.Action == stages.Destroy || call.Provisional || call.Environment == "" || call.Request.ID == "" {
+	if call.Action == stages.Destroy || call.Provisional || call.Environment == "" || call.Request.ID == "" || hasTakenCompleted(call) {
 		return stages.Plan{}, nil
 	}
 	_, err := s.find(ctx, call)
@@ -62,6 +65,9 @@ func (s Shared) Plan(ctx context.Context, call stages.Call) (stages.Plan, error)
 
 // Apply records the dependency and gives the other request's outputs.
 func (s Shared) Apply(ctx context.Context, call stages.Call) (stages.Result, error) {
+	if hasTakenCompleted(call) {
+		return stages.Result{Status: stages.Done}, nil
+	}
 	result, err := s.take(ctx, call)
 	if f, ok := errors.AsType[*failure.Failure](err); ok {
 		return failed(f), nil
@@ -77,6 +83,9 @@ func (s Shared) take(ctx context.Context, call stages.Call) (stages.Result, erro
 	if other.State == queue.Completed {
 		return s.takeCompleted(ctx, call, &other)
 	}
+	if other.State != queue.Claimed {
+		return s.wake(ctx, call, &other)
+	}
 	outputs, secrets := map[string]any{}, map[string]any{}
 	maps.Copy(outputs, other.Outputs)
 	for name, value := range other.Revealed {
@@ -84,6 +93,23 @@ func (s Shared) take(ctx context.Context, call stages.Call) (stages.Result, erro
 		delete(outputs, name)
 	}
 	return stages.Result{Status: stages.Done, State: []byte("{}"), Outputs: map[string]any{"id": other.ID, "outputs": outputs, "secrets": secrets}}, nil
+}
+
+// wake has a request that sleeps put on the list. If that fails, it is not tried again in the same start.
+func (s Shared) wake(ctx context.Context, call stages.Call, other *queue.Request) (stages.Result, error) {
+	name, tried := cmp.Or(other.Name, other.ID), fmt.Appendf(nil, `{"woke":%d}`, call.Epoch)
+	if other.State == queue.Asleep && other.Failure != nil && bytes.Equal(call.State, tried) {
+		return stages.Result{}, failure.New(dependencyFailed, "request %q could not be woken; see its status", name)
+	}
+	result := failed(waitFor("request %q is being woken", name))
+	err := backstage.SleepOf(s.Queue).Wake(ctx, other.ID, "woken for request "+call.Request.ID+", which depends on it")
+	switch {
+	case errors.Is(err, queue.ErrLimit) || errors.Is(err, queue.ErrEnded):
+		return failed(waitFor("request %q cannot be woken now: %v", name, err)), nil
+	case other.State == queue.Asleep:
+		result.State = tried
+	}
+	return result, err
 }
 
 // Destroy lets go of the other request, and leaves it running.
@@ -121,7 +147,7 @@ func (s Shared) hold(ctx context.Context, call stages.Call) (queue.Request, erro
 	return held, err
 }
 
-// find returns the other request if it is claimed or completed, and the caller may use it.
+// find returns the other request if it is claimed, completed or can be woken, and the caller may use it.
 func (s Shared) find(ctx context.Context, call stages.Call) (queue.Request, error) {
 	config := sharedConfig{Owner: call.Request.Owner}
 	if f := decodeConfig(call, &config); f != nil {
@@ -139,7 +165,7 @@ func (s Shared) find(ctx context.Context, call stages.Call) (queue.Request, erro
 		return other, waitFor("%s has no request named %q whose label %s lists %s", config.Owner, config.Request, sharedWith, call.Request.Owner)
 	case other.ID == call.Request.ID:
 		return other, failure.New(failure.InvalidConfig, "a request cannot use its own outputs")
-	case other.State == queue.Claimed || other.State == queue.Completed:
+	case other.State == queue.Claimed || other.State == queue.Completed || backstage.DormancyOf(&other).Environment != "":
 		return other, nil
 	// A stage that has had its outputs waits for another request to take the name.
 	case other.State == queue.Failed && call.Action == stages.Create:

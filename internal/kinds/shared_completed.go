@@ -1,6 +1,7 @@
 package kinds
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -20,6 +21,11 @@ const (
 	mostSharedMembers, mostSharedBytes = 10_000, 1 << 20
 	tooMuchToShare                     = "; split the array, or read it with usher results and usher files"
 )
+
+// hasTakenCompleted reports whether a stage has what a completed request left. That stays good, also once the request is forgotten.
+func hasTakenCompleted(call stages.Call) bool {
+	return string(call.State) == completedState && bytes.Equal(call.Config, call.Previous)
+}
 
 // takeCompleted gives what a request has left. That can no longer change, so nothing is held.
 func (s Shared) takeCompleted(ctx context.Context, call stages.Call, other *queue.Request) (stages.Result, error) {

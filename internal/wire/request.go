@@ -27,7 +27,7 @@ type Request struct {
 	Parent     string         `json:"parent,omitempty" doc:"The array of which it is a member."`
 	Index      *int           `json:"index,omitempty" doc:"Its number in that array, from 0."`
 
-	State      string           `json:"state" enum:"waiting,starting,pending,claimed,stopping,released,completed,failed"`
+	State      string           `json:"state" enum:"waiting,starting,pending,claimed,stopping,asleep,released,completed,failed"`
 	Stage      string           `json:"stage,omitempty" doc:"The stage that the reason is about."`
 	Reason     string           `json:"reason,omitempty" doc:"What it is waiting for, or why it ended."`
 	Position   int              `json:"position,omitempty" doc:"Its place in the waiting list; 1 is next."`
@@ -55,9 +55,17 @@ type Request struct {
 	AdmittedAt time.Time `json:"admitted_at,omitzero"`
 	ClaimedAt  time.Time `json:"claimed_at,omitzero"`
 	ExpiresAt  time.Time `json:"expires_at,omitzero"`
-	IdleAt     time.Time `json:"idle_at,omitzero" doc:"When it will be released unless it is used."`
+	IdleAt     time.Time `json:"idle_at,omitzero" doc:"When it will be released, or put to sleep, unless it is used."`
 	EndedAt    time.Time `json:"ended_at,omitzero"`
 	LastEvent  string    `json:"last_event" doc:"Follow its events after this one to miss nothing."`
+
+	SleepsWhenIdle bool      `json:"sleeps_when_idle,omitempty" doc:"Idleness puts it to sleep, and does not release it."`
+	SleepEndsAt    time.Time `json:"sleep_ends_at,omitzero" doc:"When it will be released unless it is woken."`
+}
+
+// Settled reports whether a request in this state stays so until something is done to it.
+func Settled(state string) bool {
+	return state == queue.Claimed || state == queue.Asleep || queue.Request{State: state}.Ended()
 }
 
 // RequestPage is part of a list of requests.

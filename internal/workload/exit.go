@@ -38,6 +38,13 @@ func (l *Ledger) Purge(ids ...string) {
 	}
 }
 
+// ForgetPurged keeps the ledger of an environment that sleeps every night from growing.
+func (l *Ledger) ForgetPurged() {
+	for len(l.Jobs) > 0 && l.Jobs[0].Purged {
+		l.Jobs, l.Forgotten = l.Jobs[1:], l.Forgotten+1
+	}
+}
+
 // Discard is Remove for a batch of whose allocations nothing more is wanted. If they
 // have all exited, its job is purged without being stopped first.
 func (l *Ledger) Discard(stage string) {

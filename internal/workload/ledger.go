@@ -25,9 +25,10 @@ import (
 type Ledger struct {
 	Environment string `json:"environment"`
 	Template    string `json:"template"`
-	// Jobs holds every job that the environment has had, in order.
-	Jobs   []*Job            `json:"jobs,omitempty"`
-	Stages map[string]*Entry `json:"stages,omitempty"`
+	// Jobs holds every job that the environment has had, in order, after the first Forgotten.
+	Jobs      []*Job            `json:"jobs,omitempty"`
+	Forgotten int               `json:"forgotten,omitempty"`
+	Stages    map[string]*Entry `json:"stages,omitempty"`
 }
 
 // Job is one Nomad job of an environment.
@@ -101,7 +102,7 @@ func NewLedger(environment, template string) Ledger {
 // Clone returns a ledger that can be changed without changing this one. The two
 // share their groups and their memory of allocations, which are only ever replaced.
 func (l *Ledger) Clone() Ledger {
-	clone := Ledger{Environment: l.Environment, Template: l.Template, Stages: maps.Clone(l.Stages)}
+	clone := Ledger{Environment: l.Environment, Template: l.Template, Forgotten: l.Forgotten, Stages: maps.Clone(l.Stages)}
 	for _, job := range l.Jobs {
 		job = new(*job)
 		job.Groups = maps.Clone(job.Groups)
@@ -207,7 +208,7 @@ func readSecrets(groups []*api.TaskGroup) bool {
 }
 
 func (l *Ledger) addJob(frame *api.Job) *Job {
-	job := &Job{ID: jobs.ID(l.Environment, len(l.Jobs)+1), Frame: frame, Groups: map[string]string{}}
+	job := &Job{ID: jobs.ID(l.Environment, l.Forgotten+len(l.Jobs)+1), Frame: frame, Groups: map[string]string{}}
 	if frame.Namespace != nil {
 		job.Namespace = *frame.Namespace
 	}
@@ -258,6 +259,11 @@ func (l *Ledger) Has(stage string) bool { return l.Stages[stage] != nil }
 func (l *Ledger) Batch(stage string) bool {
 	_, job := l.find(stage)
 	return job != nil && jobs.IsBatch(job.Frame)
+}
+
+// Mounts reports whether one of the stage's groups has a volume.
+func (l *Ledger) Mounts(stage string) bool {
+	return l.Has(stage) && slices.ContainsFunc(l.Stages[stage].Groups, func(group *api.TaskGroup) bool { return len(group.Volumes) > 0 })
 }
 
 // LiveIDs returns the IDs of the jobs that should be in Nomad.

@@ -1,4 +1,4 @@
--- Gives a request another template or other inputs: at once if it is waiting, or else when its
+-- Gives a request another template or other inputs: at once if it is waiting or asleep, or else when its
 -- worker is free, in place of any change that is queued.
 --
 -- Arguments: id; change (JSON); if_changes, the number of changes that it must have had.
@@ -19,7 +19,7 @@ end
 local growth = math.max(#change.inputs - #r.inputs, 0)
 local too_much = growth > 0 and check_storage(r.owner, growth)
 if too_much then return refuse('limit', too_much) end
-if change.template ~= r.template then -- a change is no way round the other template's rules
+if change.template ~= r.template and r.state ~= 'asleep' then -- a change is no way round the other template's rules
   local waiting, incoming = r.state == 'waiting', key.incoming(change.template)
   local full = at_limit(waiting and 'template_waiting' or 'template_live', change.template)
   if not waiting and call('SISMEMBER', incoming, r.id) == 1 then full = nil end -- it is counted already
@@ -33,16 +33,18 @@ count_bytes(r, math.max(#change.inputs - counted, 0))
 save(r, { largest = math.max(counted, #change.inputs) })
 save(r, { changes = (r.changes or 0) + 1, newest_change = change.id })
 
-if r.state == 'waiting' then
-  local same = r.pins == change.pins and r.inputs == change.inputs
-  leave_list(r)
-  if not same then discard_tasks(r) end
-  adopt_change(r, change)
-  enter_list(r, tonumber(r.score))
+if r.queued then report_change(r, cjson.decode(r.queued).id, 'superseded', 'replaced by change ' .. change.id) end
+-- Stages that are kept can only be replaced once they are awake.
+local is_queued, is_listed = r.environment or r.dormant and change.replace, r.state == 'waiting'
+save(r, { queued = is_queued and arg.change or false })
+if is_queued then
+  report_change(r, change.id, 'queued')
+  if r.environment then overrule_worker(r.environment) end
   return view_of(r)
 end
-if r.queued then report_change(r, cjson.decode(r.queued).id, 'superseded', 'replaced by change ' .. change.id) end
-save(r, { queued = arg.change })
-report_change(r, change.id, 'queued')
-overrule_worker(r.environment)
+if is_listed then leave_list(r) end
+if r.pins ~= change.pins or r.inputs ~= change.inputs then discard_tasks(r) end
+adopt_change(r, change)
+if r.state == 'asleep' then save(r, { failure = false }) end -- the last wake failed with another config
+if is_listed then enter_list(r, tonumber(r.score)) end
 return view_of(r)

@@ -2,7 +2,7 @@
 --
 -- Arguments: environment, token; version, as the worker read it; commit, which is the same when the
 --   call is repeated. From a Progress: state, stage, reason, pending, jobs, retired, building,
---   running, finished, needs, warm, complete, idle, warn, max, events, tasks, read, change. From its Stop:
+--   running, finished, needs, warm, complete, idle, warn, max, sleeps, max_sleep, events, tasks, read, change. From its Stop:
 --   outcome, failure (JSON), backoff, and back ("front" or "back" of the list). ARGV[2..5] are
 --   JSON: the record, the status, the outputs and the sensitive outputs.
 -- Reply: the environment's version.
@@ -35,7 +35,7 @@ if pending ~= (e.pending or false) then
 end
 save(e, { commit = arg.commit, record = ARGV[2], status = ARGV[3], outputs = ARGV[4], revealed = ARGV[5],
   idle = arg.idle, warn = arg.warn, max = arg.max, complete = arg.complete and '1' or false,
-  needs = arg.needs, finished = arg.finished })
+  sleeps = arg.sleeps and '1' or false, max_sleep = arg.max_sleep or false, needs = arg.needs, finished = arg.finished })
 for _, job in ipairs(arg.jobs or {}) do call('HSET', key.jobs, job, e.id) end
 for _, job in ipairs(arg.retired or {}) do retire_job(job) end
 save(e, { jobs = table.concat(arg.jobs or {}, ' ') })
@@ -82,7 +82,9 @@ local function commit_request()
 
   if arg.state == 'stopping' and r.state ~= 'stopping' then
     -- A start that failed says nothing about the change that is queued behind it.
-    if arg.outcome == 'failed' and r.queued and not r.claimed then arg.outcome, arg.back = 'waiting', 'place' end
+    if arg.outcome == 'failed' and r.queued and not r.claimed and not (r.dormant and cjson.decode(r.queued).replace) then
+      arg.outcome, arg.back = 'waiting', 'place'
+    end
     save(r, { back = arg.back, backoff = arg.backoff, attempts = arg.back and (r.attempts or 0) + 1 })
     stop_request(r, arg.outcome, arg.reason, arg.failure)
     if arg.back == 'front' then call('SADD', key.building, e.id) end -- it keeps its room to start over

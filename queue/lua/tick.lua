@@ -8,7 +8,7 @@
 -- Reply: {more (1 if it has left work for the next call), overdue_tasks (each as REQUEST:TASK, for the
 --   caller to reject)}.
 -- Refusals: none.
--- Needs: when_full, events, lanes, start, stop, arrays, after, forget, usage, regroup
+-- Needs: when_full, events, lanes, dormant, start, stop, arrays, after, forget, usage, regroup
 
 if arg.replica then call('HSETNX', key.meta, 'served', 1) end
 local runs_clock = not arg.outage and not (arg.bystander and call('HEXISTS', key.meta, 'served') == 1)
@@ -44,14 +44,20 @@ fire['idle-warning'] = function(r)
   local e = load_environment(r.environment)
   local left = math.min(e.warn, e.idle)
   emit_event(r, 'warning', encode_object({ reason = 'idle', remaining_ms = left, idle_ms = e.idle - left,
-    detail = 'will be released in ' .. left / 1000 .. 's unless it is used' }))
+    detail = (e.sleeps and not r.parent and 'will sleep in ' or 'will be released in ') .. left / 1000 .. 's unless it is used' }))
 end
 
--- Being depended on counts as being used.
+-- Being depended on counts as being used, but one that sleeps does not keep another awake.
 function fire.idle(r)
   local e = load_environment(r.environment)
-  if call('EXISTS', key.dependants(r.id)) == 1 then return restart_idle_timers(r, e) end
-  stop_request(r, 'released', 'idle for ' .. e.idle / 1000 .. 's')
+  local sleeps = e.sleeps and not r.parent
+  if sleeps and why_not_sleep(r) or not sleeps and call('EXISTS', key.dependants(r.id)) == 1 then return restart_idle_timers(r, e) end
+  stop_request(r, sleeps and 'asleep' or 'released', 'idle for ' .. e.idle / 1000 .. 's')
+end
+
+function fire.asleep(r)
+  if call('EXISTS', key.dependants(r.id)) == 1 then return time_sleep(r) end
+  stop_request(r, 'released', 'it slept for as long as its max_sleep allows')
 end
 
 fire['expire-warning'] = function(r)

@@ -9,7 +9,8 @@ const (
 	Starting  = "starting"  // admitted, and its stages are being applied
 	Pending   = "pending"   // paused while starting
 	Claimed   = "claimed"   // every stage has been healthy
-	Stopping  = "stopping"  // its environment is being removed
+	Stopping  = "stopping"  // its environment is being removed, or put to sleep
+	Asleep    = "asleep"    // its environment is kept, and nothing of it runs
 	Released  = "released"  // ended on request, or by its lease
 	Completed = "completed" // ended because its batches succeeded
 	Failed    = "failed"    // ended with a failure
@@ -31,6 +32,8 @@ const (
 	Fail      RequestEvent = "fail"
 	StartOver RequestEvent = "start_over"
 	Retry     RequestEvent = "retry"
+	Sleep     RequestEvent = "sleep"
+	Wake      RequestEvent = "wake"
 )
 
 // Request is the life of a request.
@@ -39,10 +42,12 @@ var Request = New([]Move[RequestState, RequestEvent]{
 	{Pause, []RequestState{Starting}, Pending},
 	{Resume, []RequestState{Pending}, Starting},
 	{Claim, []RequestState{Starting}, Claimed},
-	{Stop, []RequestState{Waiting, Starting, Pending, Claimed}, Stopping},
+	{Stop, []RequestState{Waiting, Starting, Pending, Claimed, Asleep}, Stopping},
 	{Release, []RequestState{Stopping}, Released},
 	{Complete, []RequestState{Stopping}, Completed},
 	{Fail, []RequestState{Stopping}, Failed},
 	{StartOver, []RequestState{Stopping}, Waiting},
 	{Retry, []RequestState{Failed}, Waiting},
+	{Sleep, []RequestState{Stopping}, Asleep},
+	{Wake, []RequestState{Asleep}, Waiting},
 }...)

@@ -2,6 +2,7 @@ package decide
 
 import (
 	"cmp"
+	"reflect"
 	"slices"
 	"time"
 
@@ -24,7 +25,7 @@ const (
 
 // begin starts to apply a config.
 func (p *pass) begin(def *templates.Stage, s *Stage, want templates.Instance) {
-	singledOut := p.Change.singlesOut(s)
+	singledOut, woken := p.Change.singlesOut(s), s.Phase == Asleep
 	p.Change.dealtWith(s)
 	if !s.in(failedPhases...) {
 		s.Tries = 0
@@ -34,14 +35,14 @@ func (p *pass) begin(def *templates.Stage, s *Stage, want templates.Instance) {
 	s.Failure, s.Overtaken, s.Approvals = nil, false, nil
 
 	switch {
-	case singledOut && s.Batch():
+	case singledOut && s.Batch(), s.Rerun:
 		p.Ledger.Remove(s.Name) // so it gets a new job, and the record still says that it has run
 	case singledOut:
 		p.Ledger.Force(s.Name)
 	case s.Ran() && (s.Config == s.Previous || p.Change.undoing()):
 		p.Ledger.Remove(s.Name) // what a batch has done is neither done again nor undone
 		p.fire(s, finish)
-	case s.Config == s.Previous && !s.touched() && s.Run == nil:
+	case s.Config == s.Previous && !s.touched() && s.Run == nil && !woken:
 		p.fire(s, finish) // the module never heard of any other
 	}
 }
@@ -68,7 +69,7 @@ func (p *pass) apply(def *templates.Stage, s *Stage) {
 
 func (p *pass) takePlan(def *templates.Stage, s *Stage, planned stages.Plan, description stages.Description) {
 	switch {
-	case p.work.Stopping:
+	case p.halts(s):
 	case p.work.Request == nil && (description.Personal || len(planned.Tasks) > 0):
 		s.deferred = true
 		p.stop(s) // it begins anew, with its whole deadline, once it is known who asked
@@ -78,7 +79,7 @@ func (p *pass) takePlan(def *templates.Stage, s *Stage, planned stages.Plan, des
 	case planned.Replace && s.Previous != "" && (s.Config != s.Previous || s.touched()):
 		p.stop(s)
 	default:
-		p.demandApprovals(s, s.action(), plan.Tasks(def, planned, p.Secrets))
+		p.demandApprovals(s, s.action(), s.unlessStanding(plan.Tasks(def, planned, p.Secrets)))
 	}
 }
 
@@ -91,7 +92,7 @@ func (p *pass) refresh(def *templates.Stage, s *Stage) {
 }
 
 func (p *pass) takeResult(def *templates.Stage, s *Stage, result stages.Result, description stages.Description) {
-	if p.takeRemarks(s, result, description); p.work.Stopping {
+	if p.takeRemarks(s, result, description); p.halts(s) {
 		return // nothing more is started, and nothing can fail any more
 	}
 	if result.Status != stages.Done {
@@ -151,7 +152,11 @@ func (p *pass) takeDone(def *templates.Stage, s *Stage, result stages.Result, de
 	if result.Again > 0 {
 		s.RefreshEvery, s.refreshAt = pollAfter(result), p.Clock+pollAfter(result)
 	}
+	id := s.Outputs[idOutput]
 	err := p.takeOutputs(s, result, description)
+	if s.BeforeSleep != nil && description.Sleeps && !reflect.DeepEqual(id, s.Outputs[idOutput]) {
+		p.rerunBelow(s)
+	}
 	if err == nil && result.Workload != nil {
 		err = p.in.Sizes.checkJob(s, result.Workload.Job)
 	}
@@ -172,7 +177,7 @@ func (p *pass) takeDone(def *templates.Stage, s *Stage, result stages.Result, de
 
 func (p *pass) finishStage(s *Stage) {
 	p.fire(s, finish)
-	s.Previous, s.Overtaken, s.Tries, s.Approvals = s.Config, false, 0, nil
+	s.Previous, s.Overtaken, s.Tries, s.Approvals, s.Rerun = s.Config, false, 0, nil, false
 	s.noteResource(confirm)
 }
 

@@ -144,8 +144,8 @@ func (p *pass) takeSilence(s *Stage, err error) {
 		s.heldUntil = p.now.Add(outagePause)
 	}
 	switch {
-	case !s.applying() && !s.stopping():
-	case own && s.applying() && !p.work.Stopping && p.template != nil && p.template.Stage(s.Name) != nil:
+	case !s.applying() && !s.stopping() && s.Phase != Suspending:
+	case own && s.applying() && !p.halts(s) && p.template != nil && p.template.Stage(s.Name) != nil:
 		p.pauseOrFail(p.template.Stage(s.Name), s, f)
 	default:
 		s.Reason = p.quote(err.Error())

@@ -104,6 +104,10 @@ func (p *pass) end(verdict failure.Verdict) {
 	if p.ending() {
 		return
 	}
+	if p.work.Stopping { // Only what runs on release can fail now, and the removal goes on without it.
+		p.giveUpParting(p.Stages[verdict.Stage], verdict.Failure)
+		return
+	}
 	ending := queue.Stop{Outcome: queue.Waiting, Failure: &verdict.Failure, Front: verdict.Class == failure.Restart, Backoff: verdict.Backoff}
 	if !startsOver(verdict.Class) {
 		ending.Outcome, verdict.Class = queue.Failed, failure.Permanent

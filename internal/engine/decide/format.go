@@ -27,6 +27,8 @@ type storedStage struct {
 	Begun   bool         `json:"begun,omitempty"`
 	Touched bool         `json:"touched,omitempty"`
 	Run     *storedRun   `json:"run,omitempty"`
+	// Suspending is of format 2.
+	Suspending bool `json:"suspending,omitempty"`
 }
 
 type storedRun struct {
@@ -40,7 +42,7 @@ func (r *Record) Encode() ([]byte, error) {
 	stored := storedRecord{Record: *r, Stages: make(map[string]storedStage, len(r.Stages))}
 	for name, s := range r.Stages {
 		flagged := storedStage{
-			Stage: *s, State: s.Phase.State(), Handled: s.Phase == FellBack,
+			Stage: *s, State: s.Phase.State(), Handled: s.Phase == FellBack, Suspending: s.Phase == Suspending,
 			Planned: !s.in(Waiting, Skipped, Planning, PlanningRemoval), Begun: s.mayExist(), Touched: s.touched(),
 		}
 		if s.Run != nil {
@@ -92,6 +94,8 @@ func (s storedStage) phase() Phase {
 	switch {
 	case s.State == stages.StageApplying:
 		return among(Planning, Approving, Applying)
+	case s.Suspending:
+		return Suspending
 	case s.State == stages.StageStopping:
 		return among(PlanningRemoval, ApprovingRemoval, Draining) // That the tasks have exited is found out again.
 	case s.State == stages.StageFailed && s.Handled:

@@ -26,6 +26,9 @@ func declaredSensitive(result stages.Result, description stages.Description) []s
 }
 
 func (p *pass) takeOutputs(s *Stage, result stages.Result, description stages.Description) error {
+	if description.Sleeps && result.Outputs == nil && s.Previous != "" {
+		return nil
+	}
 	outputs := map[string]any{}
 	if err := convert(result.Outputs, &outputs); err != nil {
 		return err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/machine"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -18,9 +19,11 @@ func (p *pass) reportProgress() {
 	out.Jobs, out.Retired = p.Ledger.LiveIDs(), p.Ledger.RetiredIDs()
 	out.Outputs, out.Revealed = p.Outputs, p.Revealed
 	out.Idle, out.Warn, out.Max = p.Idle, p.Warn, p.Max
+	*backstage.SleepRuleOf(out) = p.SleepRule
+	parting := p.isParting()
 	for _, s := range p.Sorted() {
 		out.Status.Stages[s.Name] = s.status(p.work.Stopping)
-		if s.in(Skipped, FellBack) || s.Batch() && s.in(Healthy, Done) {
+		if s.in(Skipped, FellBack) || s.Batch() && s.in(Healthy, Done) && !s.Rerun || parting && !s.Parting && s.in(Stopped, Asleep) {
 			out.Finished = append(out.Finished, s.Name)
 		}
 	}
@@ -31,7 +34,7 @@ func (p *pass) reportProgress() {
 		}
 	}
 	// Until its first job, a request that awaits approval keeps no room.
-	out.Building = !p.work.Stopping && !p.complete() && (out.Pending != awaitingApproval || len(out.Jobs) > 0)
+	out.Building = parting || !p.work.Stopping && !p.complete() && (out.Pending != awaitingApproval || len(out.Jobs) > 0)
 	if p.restarting() {
 		out.Building, out.Finished = true, nil
 		out.Reason = cmp.Or(out.Reason, "pausing before it starts over")
@@ -90,9 +93,9 @@ func (p *pass) moveMember() {
 func (p *pass) foremost() *Stage {
 	active := slices.DeleteFunc(p.Sorted(), func(s *Stage) bool {
 		if p.work.Stopping {
-			return !s.stopping()
+			return !s.stopping() && s.Phase != Suspending && !(s.Parting && (s.applying() || s.launching()))
 		}
-		return s.Absent() || s.deferred || s.Phase == FellBack || s.in(Done, Ailing)
+		return s.Absent() || s.deferred || s.in(FellBack, Done, Ailing, Asleep)
 	})
 	if i := slices.IndexFunc(active, func(s *Stage) bool { return s.Pending != nil }); i >= 0 {
 		return active[i]
@@ -129,7 +132,7 @@ func (s *Stage) status(stopping bool) queue.StageStatus {
 		status.Allocations, status.Logs = s.Run.Allocations, s.Run.Logs
 		status.Reason = cmp.Or(s.Reason, s.Run.unkept())
 	}
-	if s.Phase != Stopped || s.Batch() {
+	if s.Phase != Stopped && (s.Phase != Asleep || s.Run == nil) || s.Batch() {
 		status.Outputs, _ = split(s.Outputs, s.Sensitive)
 	}
 	if stopping && (s.stopping() || s.Phase == Stopped) {

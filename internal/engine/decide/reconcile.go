@@ -4,12 +4,16 @@ import (
 	"slices"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
 
 // reconcile is one pass over a live environment, parents before children.
 func (p *pass) reconcile() {
+	if p.Asleep {
+		p.beginWaking()
+	}
 	p.beginChange()
 	if p.chooseTemplate(); p.template == nil {
 		p.end(failure.Verdict{Failure: *failure.New(failure.InvalidConfig, "template %s cannot be loaded: %v", p.spec.Pins, p.in.Templates[p.spec.Pins].Err)})
@@ -75,8 +79,12 @@ func (p *pass) advance(def *templates.Stage, s *Stage) {
 	if s.stopping() && !p.remove(s) {
 		return
 	}
+	if backstage.RunsOnRelease(def) && !s.Parting {
+		p.leaveForRelease(s)
+		return
+	}
 	p.judgeWorkload(def, s)
-	if p.interrupted() {
+	if p.interrupted() || p.halts(s) {
 		return
 	}
 	p.deliver(def, s)
@@ -126,9 +134,12 @@ func (p *pass) converge(def *templates.Stage, s *Stage, outcomes map[string]temp
 		return true
 	}
 	s.Unwanted = false
+	if err == nil && s.BeforeSleep != nil {
+		p.compareWithBeforeSleep(def, s, want)
+	}
 
 	differs := err != nil || string(want.Config) != s.Config || s.Kind != def.Kind || s.Absent() ||
-		s.Phase == Failed || p.Change.singlesOut(s)
+		s.in(Failed, Asleep) || s.Rerun && s.Phase == Done || p.Change.singlesOut(s)
 	switch {
 	case !differs:
 	case s.busy, s.Batch() && s.launching(): // a migration must not be cut off halfway
@@ -226,6 +237,10 @@ func (p *pass) noteConverged() {
 	p.converged, p.Covered = true, nil
 	p.forgetOldRepairs() // now, since the clock is not stored while nothing changes
 	p.Idle, p.Warn, p.Max = p.template.Lease.Idle, p.template.Lease.Warn, p.template.Lease.Max
+	p.SleepRule = backstage.LeaseOf(p.template).Sleep
+	for _, s := range p.Stages {
+		s.BeforeSleep, s.Stands = nil, false
+	}
 	for _, s := range p.obsolete() {
 		if p.template.Stage(s.Name) == nil {
 			delete(p.Stages, s.Name)

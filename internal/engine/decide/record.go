@@ -9,6 +9,7 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/access/sensitive"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -34,6 +35,13 @@ type Record struct {
 	Idle time.Duration `json:"idle,omitempty"`
 	Warn time.Duration `json:"warn,omitempty"`
 	Max  time.Duration `json:"max,omitempty"`
+	// SleepRule is of that template too.
+	SleepRule backstage.SleepRule `json:"sleep_rule,omitzero"`
+
+	// Asleep says that the environment is being put to sleep, or has been and has not begun to wake.
+	Asleep bool `json:"asleep,omitempty"`
+	// Parting says that the stages which run on release have been chosen.
+	Parting bool `json:"parting,omitempty"`
 
 	// Stopwatch is what the time limit is held against.
 	Stopwatch stopwatch `json:"stopwatch,omitzero"`
@@ -96,6 +104,15 @@ type Stage struct {
 	Run          *Run           `json:"-"`
 	// Follows is as in its kind's description, once that is known.
 	Follows *bool `json:"follows,omitempty"`
+
+	// BeforeSleep is set from when its environment goes to sleep until that is claimed again.
+	BeforeSleep *beforeSleep `json:"before_sleep,omitempty"`
+	// Stands says that the config in hand differs from the one before the sleep only by what waking has moved.
+	Stands bool `json:"stands,omitempty"`
+	// Rerun says that it is a batch that has run, and whose data is gone.
+	Rerun bool `json:"rerun,omitempty"`
+	// Parting says that it has yet to be brought up, although its environment is being removed.
+	Parting bool `json:"parting,omitempty"`
 
 	resource  resource
 	busy      bool   // a call to the module is in flight
@@ -186,6 +203,11 @@ func (r *Record) descends(s, ancestor *Stage, seen map[*Stage]bool) bool {
 	return slices.ContainsFunc(r.children(ancestor), func(child *Stage) bool {
 		return child == s || !seen[child] && r.descends(s, child, seen)
 	})
+}
+
+// ancestors lists the stages that one depends on, however indirectly.
+func (r *Record) ancestors(s *Stage) []*Stage {
+	return slices.DeleteFunc(r.Sorted(), func(other *Stage) bool { return !r.descends(s, other, map[*Stage]bool{}) })
 }
 
 func (s *Stage) in(phases ...Phase) bool { return slices.Contains(phases, s.Phase) }

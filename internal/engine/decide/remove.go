@@ -12,10 +12,19 @@ import (
 	"github.com/usherq/usher/templates"
 )
 
-// tearDown is one pass over an environment that is stopping.
+// tearDown is one pass over an environment that is being removed.
 func (p *pass) tearDown() {
+	p.dropIntentions()
+	p.finishIf(p.runOnRelease() && p.removeAll(p.Sorted()))
+}
+
+// dropIntentions forgets what a stop has overtaken.
+func (p *pass) dropIntentions() {
 	p.out.Progress.Stop, p.out.Progress.Change, p.Change = queue.Stop{}, nil, nil
-	gone := p.removeAll(p.Sorted())
+	p.chooseTemplate()
+}
+
+func (p *pass) finishIf(gone bool) {
 	p.out.Finish = gone && !p.Ledger.Dirty() && (!p.restarting() || p.due(p.RestartAt))
 }
 
@@ -64,7 +73,7 @@ func (p *pass) stop(s *Stage) {
 	if s.Previous != "" && (!s.touched() || s.Config == "") {
 		s.Config = s.Previous // the module must destroy what it made, not what was only planned
 	}
-	s.Approvals, s.notBefore = nil, 0
+	s.Approvals, s.notBefore, s.Parting = nil, 0, false
 	if !s.mayExist() {
 		p.fire(s, approve)
 	}
@@ -85,8 +94,8 @@ func (p *pass) remove(s *Stage) bool {
 			p.spare(s, *rejection)
 		}
 	}
-	if s.Phase == Draining {
-		p.drain(s)
+	if s.Phase == Draining && p.empty(s) {
+		p.fire(s, drain)
 	}
 	if s.Phase != Destroying {
 		return false
@@ -96,7 +105,7 @@ func (p *pass) remove(s *Stage) bool {
 		return false
 	}
 	p.fire(s, remove)
-	if !p.work.Stopping { // otherwise the record stays as the request's last word
+	if !p.work.Stopping || GoesToSleep(p.work) { // otherwise the record stays as the request's last word
 		*s = Stage{Name: s.Name, Kind: s.Kind, Parents: s.Parents, Phase: s.Phase, Unwanted: s.Unwanted, deferred: s.deferred}
 	}
 	return true
@@ -119,8 +128,8 @@ func (p *pass) spare(s *Stage, rejection failure.Failure) {
 	p.fire(s, approve)
 }
 
-// drain takes a stage's groups out of Nomad, and the stage on once their tasks have exited.
-func (p *pass) drain(s *Stage) {
+// empty takes a stage's groups out of Nomad, and reports whether their tasks have exited.
+func (p *pass) empty(s *Stage) bool {
 	exit, asked := p.in.Exits[s.Name]
 	p.out.Outage = p.out.Outage || exit.Err != nil
 	switch {
@@ -134,9 +143,10 @@ func (p *pass) drain(s *Stage) {
 	case len(exit.Emptied) > 0:
 		p.Ledger.Purge(exit.Emptied...)
 	case exit.Done || !p.Ledger.MayRun(s.Name):
-		if p.fire(s, drain); s.Run != nil {
+		if s.Run != nil {
 			s.Run.Endpoints, s.Run.Allocations = nil, nil
 		}
+		return true
 	case !asked:
 		p.out.Wake = 0
 	case cmp.Or(exit.Err, p.in.Unsynced) != nil:
@@ -144,6 +154,7 @@ func (p *pass) drain(s *Stage) {
 	case len(exit.Nodes) > 0:
 		s.Reason = "waiting for its tasks to exit on node " + strings.Join(exit.Nodes, ", ")
 	}
+	return false
 }
 
 func (p *pass) takeDestroyed(s *Stage, result stages.Result, description stages.Description) {

@@ -37,6 +37,9 @@ const (
 	Draining         Phase = "draining"   // its tasks have yet to exit
 	Destroying       Phase = "destroying" // its module is asked to destroy
 	Stopped          Phase = "stopped"
+
+	Suspending Phase = "suspending" // its module is told of the sleep, and its tasks have yet to exit
+	Asleep     Phase = "asleep"     // what its module made is kept, and it is applied again on waking
 )
 
 type stageEvent string
@@ -60,6 +63,8 @@ const (
 	stop          stageEvent = "stop"
 	drain         stageEvent = "drain"
 	remove        stageEvent = "remove"
+	suspend       stageEvent = "suspend"
+	sleep         stageEvent = "sleep"
 )
 
 var (
@@ -74,7 +79,7 @@ var (
 
 var stageTable = machine.New([]machine.Move[Phase, stageEvent]{
 	{On: skip, From: absentPhases, To: Skipped},
-	{On: begin, From: slices.Concat(absentPhases, begunPhases), To: Planning},
+	{On: begin, From: slices.Concat(absentPhases, begunPhases, []Phase{Asleep}), To: Planning},
 	{On: askApproval, From: []Phase{Planning}, To: Approving},
 	{On: approve, From: []Phase{Planning, Approving}, To: Applying},
 	{On: reopen, From: slices.Concat(launchingPhases, donePhases), To: Applying},
@@ -89,11 +94,13 @@ var stageTable = machine.New([]machine.Move[Phase, stageEvent]{
 	{On: recoverHealth, From: donePhases, To: Done},
 	{On: fail, From: slices.Concat(applyingPhases, launchingPhases, donePhases, []Phase{Failed, PlanningRemoval, ApprovingRemoval}), To: Failed},
 	{On: fallBack, From: []Phase{Failed}, To: FellBack},
-	{On: stop, From: begunPhases, To: PlanningRemoval},
+	{On: stop, From: slices.Concat(begunPhases, []Phase{Suspending, Asleep}), To: PlanningRemoval},
 	{On: askApproval, From: []Phase{PlanningRemoval}, To: ApprovingRemoval},
 	{On: approve, From: []Phase{PlanningRemoval, ApprovingRemoval}, To: Draining},
 	{On: drain, From: []Phase{Draining}, To: Destroying},
 	{On: remove, From: []Phase{Destroying}, To: Stopped},
+	{On: suspend, From: slices.Concat(begunPhases, []Phase{PlanningRemoval, ApprovingRemoval}), To: Suspending},
+	{On: sleep, From: []Phase{Suspending}, To: Asleep},
 }...)
 
 // State is the phase as clients see it.
@@ -101,7 +108,7 @@ func (p Phase) State() stages.State {
 	switch {
 	case slices.Contains(applyingPhases, p):
 		return stages.StageApplying
-	case slices.Contains(stoppingPhases, p):
+	case slices.Contains(stoppingPhases, p), p == Suspending:
 		return stages.StageStopping
 	case p == Ailing:
 		return stages.StageDone

@@ -25,7 +25,7 @@ func TestEveryStateInATableIsReached(t *testing.T) {
 }
 
 func TestClientsSeeOnlyMovesOfThePublicStageMachine(t *testing.T) {
-	events := strings.Fields("skip apply submit place run pass finish degrade recover fail stop remove")
+	events := strings.Fields("skip apply submit place run pass finish degrade recover fail stop remove sleep")
 	for _, move := range stageTable.Moves() {
 		for _, from := range move.From {
 			if from.State() != move.To.State() && !slices.ContainsFunc(events, func(event string) bool {

@@ -1,6 +1,6 @@
 // Package decide is the engine's judgement. Step compares what a template asks for
 // with what has been applied and observed, and says what to store and what to do.
-// Starting, repairing, changing, rolling back and removing are all that one step.
+// Starting, repairing, changing, rolling back, sleeping and removing are all that one step.
 //
 // The package does no I/O, reads no clock, starts no goroutine, and knows no kind
 // of stage by name.
@@ -41,6 +41,8 @@ type Observed struct {
 	AfterOutage bool
 	// Follows has, for the kinds of the stages that are Undescribed, that field of their description.
 	Follows map[string]bool
+	// Sleeps says of each stage's kind whether it is to be told of sleep. It is only needed for GoesToSleep.
+	Sleeps map[string]bool
 
 	// Sizes bounds what the step may store.
 	Sizes Sizes
@@ -82,7 +84,7 @@ type Decision struct {
 	// The effects are these, and telling Nomad of the record's ledger.
 	Calls    []Call
 	Canaries map[string]workload.Canaries // by stage, to promote
-	// Finish says that nothing is left, so the environment can be forgotten.
+	// Finish says that nothing is left, so the environment can be forgotten, or shelved if it goes to sleep.
 	Finish bool
 
 	// Answered says that the observed answer has been taken.
@@ -148,9 +150,12 @@ func Step(record *Record, observed Observed, now time.Time) Decision {
 		p.takeAnswer(*observed.Answer)
 		p.out.Answered = true
 	}
-	if p.work.Stopping {
+	switch {
+	case GoesToSleep(p.work):
+		p.putToSleep()
+	case p.work.Stopping:
 		p.tearDown()
-	} else {
+	default:
 		p.reconcile()
 	}
 	if p.collect(record); p.ending() {
@@ -181,7 +186,7 @@ func (s *Stage) Overdue() bool { return s.overdue }
 
 // Leaving reports whether the next step needs to know if the stage's tasks have exited.
 func (r *Record) Leaving(s *Stage) bool {
-	return s.Phase == Draining && !r.Ledger.Has(s.Name) && r.Ledger.MayRun(s.Name)
+	return (s.in(Draining, Suspending) || r.Asleep && s.in(Done, FellBack)) && !r.Ledger.Has(s.Name) && r.Ledger.MayRun(s.Name)
 }
 
 // Undescribed reports whether the stage was applied by a release that did not note if its kind follows.

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/spelling"
 	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/wire"
@@ -164,14 +165,14 @@ func checkReplace(template *templates.Template, replace []string) error {
 }
 
 // awaitChange answers with the request, whose change is the one with this ID.
-// It waits until that is over and the request is claimed or has ended.
+// It waits until that is over and the request has settled.
 func (s *Server) awaitChange(ctx context.Context, r queue.Request, id string, wait time.Duration) wire.Request {
 	report := queue.ChangeReport{ID: id, State: queue.ChangeQueued}
 	if r.Change != nil && r.Change.ID == id {
 		report = *r.Change
 	}
 	deadline := time.Now().Add(wait)
-	if wait > 0 && !report.Over() {
+	if wait > 0 && !report.Over() && r.State != queue.Asleep {
 		waiting, cancel := s.waitFor(ctx, &r, wait)
 		defer cancel()
 		// However this ends, the report is the newest that is known.
@@ -257,5 +258,9 @@ func (s *Server) createOrChange(ctx context.Context, body *wire.Declaration, sub
 	if err != nil {
 		return r, "", err
 	}
-	return s.Queue.Change(ctx, r.ID, queue.ChangeOptions{Spec: spec, Replace: body.Replace})
+	r, change, err := s.Queue.Change(ctx, r.ID, queue.ChangeOptions{Spec: spec, Replace: body.Replace})
+	if err == nil {
+		r, err = s.resubmitted(ctx, r, backstage.LeaseOf(template))
+	}
+	return r, change, err
 }

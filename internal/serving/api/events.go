@@ -184,7 +184,7 @@ func (s *Server) followEvents(ctx context.Context, in *followEventsInput) (*huma
 const endedEvents = "ended"
 
 var eventTypes = []string{
-	queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Released, queue.Completed, queue.Failed,
+	queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Asleep, queue.Released, queue.Completed, queue.Failed,
 	queue.EventStage, queue.EventMoved, queue.EventExtended, queue.EventWarning, queue.EventDegraded, queue.EventRecovered,
 	queue.EventOutputs, queue.EventApproval, queue.EventDecision, queue.EventChange, queue.EventFlag, queue.EventRound,
 	queue.EventNotice, endedEvents,

@@ -68,7 +68,7 @@ func (s *Server) await(ctx context.Context, r queue.Request, wait time.Duration,
 	return latest
 }
 
-func settled(r queue.Request) bool { return r.State == queue.Claimed || r.Ended() }
+func settled(r queue.Request) bool { return wire.Settled(r.State) }
 
 type getRequestInput struct {
 	RequestRef
@@ -111,18 +111,18 @@ func (s *Server) release(ctx context.Context, in *releaseInput) (*reply[wire.Req
 	if err != nil {
 		return nil, err
 	}
-	if r, err = s.Queue.Release(ctx, r.ID, queue.ReleaseOptions{Reason: releasedBy(ctx), Force: in.Force}); err != nil {
+	if r, err = s.Queue.Release(ctx, r.ID, queue.ReleaseOptions{Reason: doneBy(ctx, "released"), Force: in.Force}); err != nil {
 		return nil, err
 	}
 	return s.answerWith(ctx, s.await(ctx, r, wait, queue.Request.Ended), nil)
 }
 
-// releasedBy tells an owner who ended their request, when that is known.
-func releasedBy(ctx context.Context) string {
+// doneBy tells an owner who did something to their request, when that is known.
+func doneBy(ctx context.Context, what string) string {
 	if caller := auth.From(ctx); !caller.Unauthenticated {
-		return "released by " + caller.Subject
+		return what + " by " + caller.Subject
 	}
-	return ""
+	return what + " on request"
 }
 
 // act finds a request, applies one of the queue's actions to it, and answers with it.

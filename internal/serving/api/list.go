@@ -80,7 +80,7 @@ type Listing struct {
 type listRequestsInput struct {
 	Listing
 	Parent string `query:"parent" maxLength:"200" doc:"An array's ID or name, to list its members by index."`
-	State  string `query:"state" enum:"waiting,starting,pending,claimed,stopping,released,completed,failed"`
+	State  string `query:"state" enum:"waiting,starting,pending,claimed,stopping,asleep,released,completed,failed"`
 }
 
 func (s *Server) listRequests(ctx context.Context, in *listRequestsInput) (*reply[wire.RequestPage], error) {

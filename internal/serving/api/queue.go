@@ -118,7 +118,7 @@ func (s *Server) cancelMatching(ctx context.Context, in *cancelInput) (*reply[wi
 	out := wire.Cancelled{Cancelled: []string{}, Next: next}
 	for _, id := range ids {
 		if !in.DryRun {
-			_, err = s.Queue.Release(ctx, id, queue.ReleaseOptions{Reason: releasedBy(ctx), Force: body.Force, IfState: filter.State})
+			_, err = s.Queue.Release(ctx, id, queue.ReleaseOptions{Reason: doneBy(ctx, "released"), Force: body.Force, IfState: filter.State})
 		}
 		switch {
 		case err == nil:

@@ -28,6 +28,8 @@ func (s *Server) view(ctx context.Context, r *queue.Request) wire.Request {
 		CreatedAt: r.CreatedAt, AdmittedAt: r.AdmittedAt, ClaimedAt: r.ClaimedAt,
 		ExpiresAt: r.ExpiresAt, IdleAt: r.IdleAt, EndedAt: r.EndedAt, LastEvent: r.LastEvent,
 	}
+	dormancy := backstage.DormancyOf(r)
+	view.SleepsWhenIdle, view.SleepEndsAt = dormancy.OnIdle, dormancy.EndsAt
 	view.Results = kept.ResultsOf(r.Stages)
 	if strings.Contains(r.Pins, " ") {
 		view.Pins = strings.Fields(r.Pins)

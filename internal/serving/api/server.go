@@ -108,6 +108,7 @@ func New(options Options) *Server {
 
 	s.jobRoutes()
 	s.changeRoutes()
+	s.sleepRoutes()
 	s.eventRoutes()
 	s.logRoutes()
 	s.fileRoutes()

@@ -48,7 +48,7 @@ func newTimeline(events []queue.Event, now time.Time) *timeline {
 			t.enter(waitingLane, "")
 		case queue.EventStage:
 			t.enter(event.Stage, phases[stages.State(event.StageState)])
-		case queue.Stopping, queue.Released, queue.Completed, queue.Failed:
+		case queue.Stopping, queue.Asleep, queue.Released, queue.Completed, queue.Failed:
 			for _, l := range t.Lanes {
 				l.open = false
 			}

@@ -176,8 +176,8 @@ func (to *session) update(ctx context.Context, request queue.Request) error {
 	switch {
 	case request.Ending():
 		return to.send(ctx, "dead", farewell(request))
-	case request.State == queue.Stopping:
-		return nil // it is about to wait again
+	case request.State == queue.Stopping || request.State == queue.Asleep:
+		return nil // it will wait again
 	}
 	waiting := request.State == queue.Waiting
 	err := to.send(ctx, "position", map[string]any{"position": max(request.Position-1, 0), "wait": waiting})

@@ -115,7 +115,7 @@ func (m *Metrics) observe(event *queue.Event) {
 		m.countFailure(event, string(failure.Pending), event.Reason)
 	case queue.EventDegraded:
 		m.countFailure(event, "degraded", cmp.Or(event.Failure, &failure.Failure{Reason: failure.Unhealthy}).Reason)
-	case queue.Failed, queue.Waiting:
+	case queue.Failed, queue.Waiting, queue.Asleep:
 		if event.Failure != nil {
 			m.countFailure(event, string(event.Failure.Class), event.Failure.Reason)
 		}

@@ -49,6 +49,8 @@ type request struct {
 	// faulty says that its inputs make it fail, and refused that an approval was.
 	faulty, refused bool
 	batchFacts
+	// kept is the environment that it must wake in.
+	kept string
 	// limit is the time limit that it is held to, if any.
 	limit time.Duration
 }
@@ -127,6 +129,7 @@ func (w *world) checkEvent(r *request, e queue.Event) {
 	if w.checkBatchMove(r, e.Failure) {
 		return
 	}
+	w.checkSleep(r, e)
 	switch r.state {
 	case queue.Starting:
 		r.admitted = true
@@ -135,7 +138,7 @@ func (w *world) checkEvent(r *request, e queue.Event) {
 			w.owners[environment] = r
 		}
 		w.checkLimits(r.owner)
-	case queue.Waiting, queue.Released, queue.Completed, queue.Failed:
+	case queue.Waiting, queue.Asleep, queue.Released, queue.Completed, queue.Failed:
 		r.admitted = false
 		clear(r.stages)
 		w.checkVerdict(r, e.Failure)
@@ -150,7 +153,7 @@ func (w *world) checkLimits(owner string) {
 	}
 }
 
-var stageEvents = strings.Fields("skip apply submit place run pass finish degrade recover fail stop remove")
+var stageEvents = strings.Fields("skip apply submit place run pass finish degrade recover fail stop remove sleep")
 
 func (w *world) checkStageMove(r *request, stage string, to stages.State, requestState string) {
 	// What a stage did in a pool is no event of its request.
@@ -164,8 +167,12 @@ func (w *world) checkStageMove(r *request, stage string, to stages.State, reques
 	if to != stages.StageStopping || requestState != queue.Stopping {
 		return
 	}
+	gone := []stages.State{"", stages.StageStopped, stages.StageSkipped}
+	if now := w.get(r); isDormant(&now) {
+		gone = append(gone, stages.StageAsleep, stages.StageDone, stages.StageFailed)
+	}
 	for _, child := range w.loaded[r.template].Stages {
-		if state := r.stages[child.Name]; slices.Contains(child.Parents, stage) && state != "" && state != stages.StageStopped && state != stages.StageSkipped {
+		if state := r.stages[child.Name]; slices.Contains(child.Parents, stage) && !slices.Contains(gone, state) {
 			w.violate("stage %s of %s is stopping while its child %s is %s", stage, r.id, child.Name, state)
 		}
 	}
@@ -199,7 +206,7 @@ func (w *world) checkVerdict(r *request, f *failure.Failure) {
 	if r.state == queue.Completed && !ran {
 		w.violate("%s is completed, but no batch of it has run to its end", r.id)
 	}
-	if r.state != queue.Failed {
+	if r.state != queue.Failed && (r.state != queue.Asleep || f == nil) {
 		return
 	}
 	switch {
@@ -210,7 +217,7 @@ func (w *world) checkVerdict(r *request, f *failure.Failure) {
 	case f.Reason == failure.TimeLimit && r.limit > 0 && r.limit < time.Hour:
 	case f.Reason == failure.ResultUnknown && w.cannotKnow(r):
 	case f.Reason == failure.StageTimeout && r.template == "fallback": // It has five seconds.
-	case w.shrunk && !r.claimedOnce() && (f.Reason == failure.PlaceTimeout || f.Reason == failure.BudgetSpent):
+	case w.shrunk && (!r.claimedOnce() || r.state == queue.Asleep) && (f.Reason == failure.PlaceTimeout || f.Reason == failure.BudgetSpent):
 	default:
 		w.violate("%s was healthy, and failed as %s: %s", r.id, f.Reason, f.Detail)
 	}
@@ -236,7 +243,7 @@ func (w *world) checkNothingIsDoubled() {
 	for _, id := range slices.Sorted(maps.Keys(w.cluster.jobs)) {
 		environment := environmentOf(id)
 		if r := w.owners[environment]; r != nil && !w.cluster.jobs[id].stopped && !w.strays[id] {
-			if other := cmp.Or(running[r], environment); other != environment || !r.admitted {
+			if other := cmp.Or(running[r], environment); other != environment || !r.admitted && r.state != queue.Stopping {
 				w.violate("%s is %s, with job %s and environment %s", r.id, r.state, id, other)
 			}
 			running[r] = environment
@@ -305,6 +312,9 @@ func (w *world) checkApply(call stages.Call) {
 func (w *world) checkDestroy(call stages.Call) {
 	work := must(w.queue.Inspect(w.ctx, call.Environment))
 	record := must(decide.Decode(call.Environment, work))
+	if decide.GoesToSleep(work) && w.stoppedForGood(call) {
+		w.violate("%s is destroyed, though it only goes to sleep", keyOf(call))
+	}
 	for _, a := range w.cluster.allocs {
 		child := record.Stages[a.TaskGroup]
 		if work.Stopping && environmentOf(a.JobID) == call.Environment && a.runs() && !w.strays[a.JobID] &&

@@ -26,6 +26,8 @@ type app struct {
 	// Restarts and Disconnect give the job those blocks.
 	Restarts   *int
 	Disconnect bool
+	// Mounts gives it a volume, which the model takes no notice of.
+	Mounts bool
 }
 
 func (a app) workload(name, command string) *stages.Workload {
@@ -49,6 +51,9 @@ func (a app) workload(name, command string) *stages.Workload {
 	}
 	if a.Disconnect {
 		group.Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour), Replace: new(false)}
+	}
+	if a.Mounts {
+		group.Volumes = map[string]*api.VolumeRequest{"data": {Name: "data", Type: "csi", Source: "data"}}
 	}
 	job := &api.Job{Type: new(api.JobTypeBatch), TaskGroups: []*api.TaskGroup{group}}
 	if !a.Batch {
@@ -212,6 +217,13 @@ func (m routeModule) Apply(_ context.Context, call stages.Call) (stages.Result, 
 	m.w.checkTargets(call, route.targets)
 	m.w.made[keyOf(call)] = route
 	return stages.Result{Status: stages.Done, Outputs: map[string]any{"url": "http://" + call.Environment}}, nil
+}
+
+func (m routeModule) Notify(_ context.Context, call stages.Call, event stages.Event) (stages.Reaction, error) {
+	if route := m.w.made[keyOf(call)]; route != nil && event.Type == stages.EventAsleep {
+		route.targets = nil
+	}
+	return stages.Reaction{}, nil
 }
 
 func (m routeModule) Destroy(_ context.Context, call stages.Call) (stages.Result, error) {

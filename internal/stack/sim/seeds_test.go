@@ -29,7 +29,8 @@ func storm(w *world) {
 	for _, part := range []struct {
 		most int
 		do   func()
-	}{{3, w.submitAtRandom}, {3, w.submitBatchAtRandom}, {2, w.submitLimitedAtRandom}, {8, w.callAtRandom}, {7, w.injectAtRandom}} {
+	}{{3, w.submitAtRandom}, {3, w.submitBatchAtRandom}, {2, w.submitLimitedAtRandom}, {8, w.callAtRandom}, {7, w.injectAtRandom},
+		{12, w.sleepOrWakeAtRandom}} {
 		for range w.random.IntN(part.most) {
 			w.after(w.aWhile(length), part.do)
 		}

@@ -43,7 +43,7 @@ func (w *world) settle() {
 func (w *world) findUnsettled() string {
 	othersLive := slices.ContainsFunc(w.requests, func(r *request) bool { return r.state == queue.Claimed })
 	for _, r := range w.requests {
-		if r.ended() {
+		if r.ended() || r.state == queue.Asleep {
 			continue
 		}
 		now := w.get(r)
@@ -65,7 +65,7 @@ func (w *world) findUnserved(r queue.Request) string {
 	var serving []string
 	for _, name := range slices.Sorted(maps.Keys(r.Stages)) {
 		stage := r.Stages[name]
-		if stage.Kind != "app" || stage.State != "done" || name == "migrate" {
+		if stage.Kind != "app" || stage.State != "done" || name == "migrate" || name == "create" {
 			continue
 		}
 		for _, a := range w.cluster.allocs {
@@ -129,6 +129,9 @@ func (w *world) findLeak() string {
 		if environment, _, _ := strings.Cut(key, "/"); w.owners[environment] == nil || !w.owners[environment].refused {
 			return "the thing " + key + " is left"
 		}
+	}
+	if kept := must(w.redis.Keys(w.ctx, prefix+"environment:*").Result()); len(kept) > len(members) {
+		return fmt.Sprint("Redis still has ", kept)
 	}
 	if running := must(w.redis.SMembers(w.ctx, prefix+"running").Result()); len(running) > 0 {
 		return fmt.Sprint("these still count as running: ", running)

@@ -130,6 +130,28 @@ stage "app" "web" {
 }
 on_failure "crash_loop" { class = "pending" }`,
 
+	"preview": `
+template "preview" {}
+stage "app" "db" { uses = "version ${input.version}" }
+stage "app" "create" {
+  batch = true
+  uses  = stage.db.services.http.address
+}
+stage "app" "web" {
+  after = [stage.create]
+  fault = input.fault == "exit" ? "exit" : ""
+}
+stage "app" "drop" {
+  batch = true
+  uses  = stage.db.services.http.address
+  fault = input.fault == "drop" ? "exit" : ""
+}
+lease {
+  idle      = "8s"
+  on_idle   = "sleep"
+  max_sleep = "30s"
+}`,
+
 	"pooled": `
 template "pooled" {}
 stage "app" "web" { uses = "version ${input.version}" }
@@ -149,5 +171,6 @@ var faultsOf = map[string][]string{
 	"fallback": {"fail", "once", "stuck"},
 	"fragile":  {"exit", "sick"},
 	"patient":  {"exit"},
+	"preview":  {"exit", "drop"},
 	"pooled":   {""},
 }

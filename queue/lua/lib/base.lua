@@ -143,7 +143,7 @@ local function load_environment(id)
   if not id then return nil end
   local e = load_fields({ id = id, key = key.environment(id) }, key.environment(id), { 'template', 'request', 'pool',
     'lease', 'version', 'commit', 'secret', 'round', 'complete', 'outputs', 'idle', 'warn', 'max', 'stop', 'jobs', 'pending', 'ran',
-    'finished', 'charged' })
+    'finished', 'charged', 'sleeps', 'slept', 'shelved', 'uncounted' })
   return e.template and e
 end
 
@@ -188,8 +188,8 @@ local function place_of(r) return string.format('%010x', r.arrival) .. r.id end
 local function id_at(a_place) return string.sub(a_place, 11) end
 
 local function has_ended(r) return r.state == 'released' or r.state == 'completed' or r.state == 'failed' end
--- A request is ending once it cannot come back by itself.
-local function is_ending(r) return has_ended(r) or (r.state == 'stopping' and r.outcome ~= 'waiting') end
+-- A request is ending once it cannot come back but by a retry.
+local function is_ending(r) return has_ended(r) or (r.state == 'stopping' and r.outcome ~= 'waiting' and r.outcome ~= 'asleep') end
 
 local function refuse_no_request(id) return refuse('not_found', 'there is no request "' .. id .. '"') end
 

@@ -59,6 +59,7 @@ function key.heads(shape) return prefix .. 'heads:' .. shape end -- each lane's 
 function key.parked(owner) return prefix .. 'parked:' .. owner end -- shapes by score
 function key.tasks(id) return prefix .. 'tasks:' .. id end -- hash: task ID to JSON
 function key.dependants(id) return prefix .. 'dependants:' .. id end -- set: REQUEST:STAGE
+function key.sleepers(id) return prefix .. 'sleepers:' .. id end -- set: those of its dependants that are dormant
 function key.dependencies(id) return prefix .. 'dependencies:' .. id end -- hash: stage to ID
 function key.followers(id) return prefix .. 'followers:' .. id end -- IDs by arrival: those that come after it
 function key.rows(id) return prefix .. 'rows:' .. id end -- list: an array's members

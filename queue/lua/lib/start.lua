@@ -1,7 +1,7 @@
 -- From admission to the claim, which is when a request's environment is ready for use.
 --
--- Needs: events, lanes, usage
--- Gives: observe_duration, pool_of, create_environment, restart_idle_timers, set_expiry,
+-- Needs: events, lanes, usage, dormant
+-- Gives: observe_duration, pool_of, create_environment, revive_environment, restart_idle_timers, set_expiry,
 --   mark_claimed, bind_environment, too_many_starting, leave_pool, take_warm
 
 -- observe_duration adds a duration to the moving mean that estimates are made from.
@@ -17,10 +17,19 @@ local function create_environment(id, secret, spec, needs)
   local e = { id = id, key = key.environment(id) }
   save(e, { template = spec.template, pins = spec.pins, inputs = spec.inputs, shape = spec.shape,
     needs = needs, secret = secret, admitted = now, version = 0, news = 0 })
-  call('SADD', key.environments, id)
   call('SADD', key.building, id)
-  call('ZADD', key.leases, 0, id)
-  wake('work')
+  enlist_environment(id)
+  return e
+end
+
+-- revive_environment gives a request that wakes its own environment again, to be what the request now is.
+-- The admission is the ID that a new one would have had.
+local function revive_environment(r, admission, needs)
+  local e = unshelve_environment(r)
+  save(e, { template = r.template, pins = r.pins, inputs = r.inputs, shape = r.shape, needs = needs, admitted = now,
+    finished = false, ran = false })
+  save(r, { admission = admission })
+  call('SADD', key.building, e.id)
   return e
 end
 
@@ -33,12 +42,13 @@ local function restart_idle_timers(r, e)
   if warn > 0 then call('ZADD', key.deadlines, format_int(at - warn), 'idle-warning:' .. r.id) end
 end
 
--- set_expiry ends the request at its ttl or the template's max, whichever is less.
+-- set_expiry ends the request at its ttl or the template's max, whichever is less. They count from
+-- the claim, unless the request has slept or been renewed since: then from life_from.
 local function set_expiry(r, e)
   local life, max, warn = tonumber(r.ttl) or 0, tonumber(e.max) or 0, tonumber(e.warn) or 0
   if max > 0 and (life == 0 or life > max) then life = max end
   call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id)
-  save(r, { expires = life > 0 and r.claimed + life })
+  save(r, { expires = life > 0 and (r.life_from or r.claimed) + life })
   log_change('environments', e.id)
   if life == 0 then return end
   call('ZADD', key.timers, r.expires, 'expire:' .. r.id)
@@ -46,7 +56,7 @@ local function set_expiry(r, e)
 end
 
 local function mark_claimed(r, e)
-  save(r, { claimed = now, reason = false, stage = false, failure = false })
+  save(r, { claimed = now, reason = false, stage = false, failure = false, dormant = false, admission = false })
   restart_idle_timers(r, e)
   set_expiry(r, e)
   observe_duration('start', r.template, now - r.admitted)

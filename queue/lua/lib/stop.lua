@@ -1,6 +1,6 @@
 -- From the decision to stop a request to its end.
 --
--- Needs: marks, events, lanes
+-- Needs: marks, events, lanes, dormant
 -- Gives: close_tasks, discard_tasks, drop_dependency, report_change, adopt_change, end_request,
 --   stop_request, displace_request, clear_outcome, retire_job
 
@@ -16,7 +16,7 @@ end
 local function discard_tasks(r)
   close_tasks(r)
   call('DEL', key.tasks(r.id))
-  save(r, { approved = false, hold = r.hold ~= 'approval' and r.hold or false })
+  save(r, { approved = r.dormant and '1' or false, hold = r.hold ~= 'approval' and r.hold or false })
 end
 
 local function drop_dependency(r, stage)
@@ -24,6 +24,7 @@ local function drop_dependency(r, stage)
   if not on then return end
   call('HDEL', key.dependencies(r.id), stage)
   call('SREM', key.dependants(on), r.id .. ':' .. stage)
+  call('SREM', key.sleepers(on), r.id .. ':' .. stage)
   if call('EXISTS', key.dependants(on)) == 1 then return end
   call('SREM', key.shared, on)
   local environment = call('HGET', key.request(on), 'environment')
@@ -63,28 +64,46 @@ local function end_request(r, outcome)
   move_request(r, outcome, { detail = r.reason }, { failure = r.failure })
 end
 
--- stop_request heads a request for an outcome: released, completed, failed or waiting.
+-- give_up_sleep has a dormant environment removed after all. That takes no admission, so it counts against no limit.
+local function give_up_sleep(r)
+  if not r.environment then
+    save(unshelve_environment(r), { uncounted = '1' })
+    save(r, { environment = r.dormant })
+  end
+  save(r, { dormant = false, sleep_ends = false })
+  call('ZREM', key.timers, 'asleep:' .. r.id)
+end
+
+-- stop_request heads a request for an outcome: released, completed, failed, waiting or asleep.
 -- One that has an environment gets there when its worker has removed that, and an array when its
 -- members have ended. A cause is the reason of its event.
 local function stop_request(r, outcome, reason, failure, cause)
-  local was_waiting = r.state == 'waiting'
-  if was_waiting then stop_waiting(r) end
+  if r.state == 'waiting' then stop_waiting(r) end
+  if r.dormant and outcome == 'failed' then outcome = 'asleep' end -- a wake that fails loses nothing
+  if outcome == 'asleep' then
+    call('HSET', key.meta, 'format', format)
+    save(r, { dormant = r.dormant or r.environment })
+  elseif r.dormant and outcome ~= 'waiting' then
+    give_up_sleep(r)
+  end
   call('ZREM', key.deadlines, 'idle:' .. r.id, 'idle-warning:' .. r.id)
-  call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id, 'displace:' .. r.id)
+  call('ZREM', key.timers, 'displace:' .. r.id)
+  if not r.dormant then call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id) end
   if outcome ~= 'waiting' and r.state ~= 'stopping' then close_tasks(r) end
   save(r, { outcome = outcome, reason = reason or false, failure = failure or false, stage = false, stopped = now })
   if r.state ~= 'stopping' then move_request(r, 'stopping', { reason = cause, detail = reason }) end
   tell_dependants(r)
   if r.total then return nudge('array', r.id) end
-  if was_waiting then return end_request(r, outcome) end
+  if not r.environment and r.dormant then return fall_asleep(r) end
+  if not r.environment then return end_request(r, outcome) end
   call('SREM', key.building, r.environment)
   log_change('environments', r.environment)
   overrule_worker(r.environment)
   wake('list')
 end
 
--- displace_request sends a victim whose grace is over back to its old place, at no cost to its budget.
--- It starts again as its change would have left it, unless that was being undone.
+-- displace_request sends a victim whose grace is over back to its old place, at no cost to its budget, or to
+-- sleep if it can. It starts again as its change would have left it, unless that was being undone.
 local function displace_request(r)
   local charge = call('HGET', key.charges, r.environment)
   if charge and not next(cjson.decode(charge).amounts) then return end -- its batches have finished meanwhile
@@ -94,8 +113,12 @@ local function displace_request(r)
   elseif change then
     report_change(r, change.id, 'failed', 'the request was preempted')
   end
-  save(r, { back = 'place', changing = false, claimed = false, expires = false })
-  local reason = 'preempted by request ' .. preemption.by .. ' of ' .. preemption.owner .. ': ' .. preemption.reason
+  save(r, { changing = false })
+  local e, reason = load_environment(r.environment), 'preempted by request ' .. preemption.by .. ' of ' .. preemption.owner
+  reason = reason .. ': ' .. preemption.reason
+  if r.claimed and (e.sleeps or e.slept) and not r.parent then return stop_request(r, 'asleep', reason, nil, 'preempted') end
+  save(r, { back = 'place' })
+  if not r.dormant then save(r, { claimed = false, life_from = false, expires = false }) end
   stop_request(r, 'waiting', reason, nil, 'preempted')
 end
 
@@ -104,7 +127,7 @@ local function clear_outcome(r)
   call('ZREM', key.timers, 'forget:' .. r.id)
   discard_tasks(r)
   save(r, { attempts = false, failure = false, reason = false, status = false, outputs = false, ended = false,
-    claimed = false, expires = false })
+    claimed = false, life_from = false, expires = false })
 end
 
 -- retire_job records that a Nomad job must never run again.

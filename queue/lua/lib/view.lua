@@ -40,8 +40,9 @@ local function view_of(r)
     fields.position = position_of(r)
     fields.reason = why_waiting(first)
     fields.eta = estimate(first, fields.position)
-  elseif r.environment then
-    load_fields(fields, key.environment(r.environment), { 'status', 'outputs', 'revealed' })
+  end
+  if r.environment or r.dormant then
+    load_fields(fields, key.environment(r.environment or r.dormant), { 'status', 'outputs', 'revealed', 'sleeps' })
     local idle = call('ZSCORE', key.deadlines, 'idle:' .. r.id)
     fields.idle_ends = idle and now + idle - service_time() or nil
   end
