@@ -291,8 +291,23 @@ lease {
 	p.Click("#idle button")
 	teststack.Eventually(t, "the idle release is put off", func() bool { return idleAt() > before })
 
+	first := invitation.Path
+	root.Call("POST", "/invitations", object{"template": "workshop", "seats": 1, "ttl": "4h", "class": "bio"}).OK().Into(&invitation)
 	p.Go(invitation.Path)
+	p.See("#introduce", "Your name")
+	p.Inspect("invitation-name")
+	p.Go(first) // so that the forms below are not for the newest seat
 	p.See("#outputs", "Dee")
+	p.Click("#invitations")
+	p.See("#seats", "for bio")
+	p.Inspect("invitations")
+	p.Click("#seats li:last-child a")
+	p.Type(`#introduce [name="name"]`, "<i>Dee</i>")
+	p.Press("Enter")
+	p.See("#seat-name", "<i>Dee</i>")
+	p.Type(`[name="inputs.name"]`, "Second")
+	p.Press("Enter")
+	p.See("#outputs", "Second")
 }
 
 func TestConsolePagesFollowTheRolesOfTheAPI(t *testing.T) {

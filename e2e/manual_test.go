@@ -19,6 +19,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/failures.md":     tryFailures,
 	"docs/gateway.md":      tryGateway,
 	"docs/go.md":           tryGo,
+	"docs/invitations.md":  tryInvitations,
 	"docs/job-files.md":    tryJobFiles,
 	"docs/jobs.md":         tryJobs,
 	"docs/kinds.md":        tryKinds,

@@ -22,9 +22,11 @@ type Token struct {
 
 // NewInvitation is the body of POST /invitations.
 type NewInvitation struct {
-	Template string `json:"template" minLength:"1" example:"workshop:stable"`
-	Seats    int    `json:"seats" minimum:"1" maximum:"1000000"`
-	TTL      Scalar `json:"ttl" doc:"How long it lasts, such as 4h."`
+	Template string    `json:"template" minLength:"1" example:"workshop:stable"`
+	Seats    int       `json:"seats,omitempty" minimum:"1" maximum:"1000000"`
+	TTL      Scalar    `json:"ttl" doc:"How long it lasts, such as 4h."`
+	Class    string    `json:"class,omitempty" example:"bio-101" doc:"A guest is the same owner in every invitation of a class. Without names, guests type theirs."`
+	Names    []Student `json:"names,omitempty" doc:"In place of seats: one for each, with a link of its own."`
 }
 
 // Invitation lets a number of browsers, with no sign-in, each have one live
@@ -35,13 +37,15 @@ type Invitation struct {
 	Seats     int       `json:"seats"`
 	Taken     int       `json:"taken"`
 	By        string    `json:"by"`
+	Class     string    `json:"class,omitempty"`
 	ExpiresAt time.Time `json:"expires_at"`
 }
 
 // InvitationLink is an invitation that was just made.
 type InvitationLink struct {
 	Invitation
-	Path string `json:"path" doc:"The link, after the address of Usher. It is shown only once."`
+	Path   string `json:"path,omitempty" doc:"The link, after the address of Usher. It is shown only once."`
+	Roster []Seat `json:"roster,omitempty" doc:"For a list of names, in place of path: their seats, in the same order."`
 }
 
 // Invitations is those in force, soonest to expire first.

@@ -69,8 +69,8 @@ func New(options Options) (*Authenticator, error) {
 // On reports whether callers must prove who they are.
 func (a *Authenticator) On() bool { return a.options.On() }
 
-// Authenticate returns the caller, by the bearer token or else the session
-// cookie. A browser adds the cookie unasked, and with authentication off needs
+// Authenticate returns the caller, by the bearer token or else the
+// cookies. A browser adds those unasked, and with authentication off needs
 // nothing at all, so in those two cases a foreign page's calls are refused.
 func (a *Authenticator) Authenticate(r *http.Request) (Principal, error) {
 	if !a.On() {
@@ -79,17 +79,17 @@ func (a *Authenticator) Authenticate(r *http.Request) (Principal, error) {
 		}
 		return Anonymous(), nil
 	}
-	token, ok := Bearer(r)
-	if !ok {
-		if token = SessionToken(r); token == "" {
-			return Principal{}, refuse(http.StatusUnauthorized,
-				"this call needs a token: send Authorization: Bearer TOKEN, or set USHER_TOKEN")
-		}
-		if err := CheckOrigin(r); err != nil {
-			return Principal{}, err
-		}
+	if token, ok := Bearer(r); ok {
+		return a.Verify(r.Context(), token)
 	}
-	return a.Verify(r.Context(), token)
+	if !HasToken(r) {
+		return Principal{}, refuse(http.StatusUnauthorized,
+			"this call needs a token: send Authorization: Bearer TOKEN, or set USHER_TOKEN")
+	}
+	if err := CheckOrigin(r); err != nil {
+		return Principal{}, err
+	}
+	return a.authenticateBrowser(r)
 }
 
 // Bearer returns the token in the Authorization header, if there is one.
@@ -119,7 +119,7 @@ func (a *Authenticator) verify(ctx context.Context, token string) (Principal, er
 	if !a.On() {
 		return Principal{}, refuse(http.StatusConflict, "authentication is off, so no token is needed")
 	}
-	if strings.HasPrefix(token, guestTokenPrefix) {
+	if isGuestToken(token) {
 		return a.options.Invitations.verify(ctx, token)
 	}
 	var unchecked jwt.RegisteredClaims

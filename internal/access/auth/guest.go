@@ -1,28 +1,26 @@
 package auth
 
 import (
+	"cmp"
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
-	_ "embed"
 	"encoding/base64"
-	"fmt"
+	"errors"
 	"net/http"
+	"slices"
 	"strings"
-
-	"github.com/redis/go-redis/v9"
+	"time"
 
 	"github.com/usherq/usher/internal/wire"
 )
 
-//go:embed seat.lua
-var seatSource string
-
-var seatScript = redis.NewScript(seatSource)
-
-// A guest's token is "guest.INVITATION.NAME.MAC".
+// A guest whom an invitation meets first is the owner "guest-INVITATION-NAME" from
+// then on, and their token there is "guest.INVITATION.NAME.MAC". Any other token
+// is "guest." and the code of a seat's link.
 const (
 	guestTokenPrefix = "guest."
+	guestOwnerPrefix = "guest-"
 	guestNameLength  = 12
 )
 
@@ -31,48 +29,98 @@ type Visit struct {
 	Invitation wire.Invitation
 	Guest      Principal
 	Token      string
+
+	// held is all that the browser has afterwards, and heldUntil the end of its last seat.
+	held      Held
+	heldUntil time.Time
 }
 
-// Open gives an identity to a browser that has the link's code, or confirms
-// the one in the token that it holds. It takes no seat, since mail scanners
-// and chat previews open links too.
-func (v *Invitations) Open(ctx context.Context, code, heldToken string) (Visit, error) {
+// Open lets in a browser that has the code of an invitation's link, or of one
+// seat's. It takes no seat, since mail scanners and chat previews open links too.
+func (v *Invitations) Open(ctx context.Context, code string, held Held) (Visit, error) {
 	id := code[:min(len(code), invitationIDLength)]
 	s, found, err := v.load(ctx, id)
 	if err != nil {
 		return Visit{}, err
 	}
-	if !found || !hmac.Equal([]byte(s.Code), []byte(digest(code))) {
+	owner, ownLink := vouchedFor(s.Key, id, code)
+	if !found || !ownLink && !hmac.Equal([]byte(s.Code), []byte(digest(code))) {
 		return Visit{}, refuse(http.StatusNotFound, "this invitation has expired or was withdrawn, or the link is incomplete; ask for a new one")
 	}
-	name, returning := s.holder(id, heldToken)
-	if !returning {
-		if s.Taken >= s.Seats {
-			return Visit{}, noSeat()
-		}
-		name = randomName()[:guestNameLength]
+	key, err := v.identityKey(ctx)
+	if err != nil {
+		return Visit{}, err
 	}
-	return Visit{Invitation: s.public(id), Guest: s.guest(id, name), Token: s.token(id, name)}, nil
+	seats, err := v.inForce(ctx, held.tokens)
+	if err != nil {
+		return Visit{}, err
+	}
+	if !ownLink {
+		owner = cmp.Or(recognise(id, s.Class, key, seats, held.identities), ownerPrefixOf(id)+randomName()[:guestNameLength])
+		if err := v.checkRoom(ctx, id, s, owner); err != nil {
+			return Visit{}, err
+		}
+	}
+
+	visit := Visit{Invitation: s.public(id), Guest: s.guest(id, owner), Token: s.token(id, owner)}
+	visit.held.tokens, visit.heldUntil = []string{visit.Token}, visit.Invitation.ExpiresAt
+	for _, seat := range seats {
+		if seat.Invitation == id {
+			continue
+		}
+		if visit.held.tokens = append(visit.held.tokens, seat.token); seat.ExpiresAt.After(visit.heldUntil) {
+			visit.heldUntil = seat.ExpiresAt
+		}
+	}
+	others := slices.DeleteFunc(slices.Clone(held.identities), func(text string) bool { return strings.HasPrefix(text, s.Class+".") })
+	visit.held.identities = slices.Insert(others, 0, vouch(key, s.Class, owner))
+	return visit, nil
 }
 
-// TakeSeat is called before a guest's request is accepted. A guest keeps the
-// seat for as long as the invitation lasts.
-func (v *Invitations) TakeSeat(ctx context.Context, guest Principal) error {
-	id := guest.Guest.Invitation
-	answer, err := seatScript.Run(ctx, v.client, []string{v.keys.invitation(id), v.keys.seats(id)}, guest.Subject).Text()
-	switch {
-	case err != nil:
-		return fmt.Errorf("take a seat: %w", err)
-	case answer == "full":
-		return noSeat()
-	case answer == "gone":
-		return invitationEnded()
-	}
-	return nil
+type heldSeat struct {
+	Guest
+	token string
 }
+
+// inForce returns the seats of those tokens that are still good.
+func (v *Invitations) inForce(ctx context.Context, tokens []string) (seats []heldSeat, _ error) {
+	for _, token := range tokens {
+		p, err := v.verify(ctx, token)
+		if _, refused := errors.AsType[*Refusal](err); refused {
+			continue
+		}
+		if err != nil {
+			return nil, err
+		}
+		seats = append(seats, heldSeat{*p.Guest, token})
+	}
+	return seats, nil
+}
+
+// recognise returns who a browser already is in an invitation, or else in its class, or "".
+func recognise(id, class, key string, seats []heldSeat, identities []string) string {
+	if i := slices.IndexFunc(seats, func(seat heldSeat) bool { return seat.Invitation == id }); i >= 0 {
+		return seats[i].Owner
+	}
+	for _, text := range identities {
+		if owner, genuine := vouchedFor(key, class, text); genuine {
+			return owner
+		}
+	}
+	// A guest of the first release has only a token.
+	if i := slices.IndexFunc(seats, func(seat heldSeat) bool { return seat.Class == class }); i >= 0 {
+		return seats[i].Owner
+	}
+	return ""
+}
+
+func isGuestToken(token string) bool { return strings.HasPrefix(token, guestTokenPrefix) }
+
+func ownerPrefixOf(id string) string { return guestOwnerPrefix + id + "-" }
 
 func (v *Invitations) verify(ctx context.Context, token string) (Principal, error) {
-	id, _, _ := strings.Cut(strings.TrimPrefix(token, guestTokenPrefix), ".")
+	code := strings.TrimPrefix(token, guestTokenPrefix)
+	id, rest, _ := strings.Cut(code, ".")
 	s, found, err := v.load(ctx, id)
 	if err != nil {
 		return Principal{}, err
@@ -80,33 +128,37 @@ func (v *Invitations) verify(ctx context.Context, token string) (Principal, erro
 	if !found {
 		return Principal{}, invitationEnded()
 	}
-	name, genuine := s.holder(id, token)
-	if !genuine {
-		return Principal{}, badToken("its signature is invalid")
+	name, _, _ := strings.Cut(rest, ".")
+	for _, owner := range []string{ownerPrefixOf(id) + name, name} {
+		if hmac.Equal([]byte(token), []byte(s.token(id, owner))) {
+			return s.guest(id, owner), nil
+		}
 	}
-	return s.guest(id, name), nil
+	return Principal{}, badToken("its signature is invalid")
 }
 
-func (s storedInvitation) token(id, name string) string {
+func (s storedInvitation) token(id, owner string) string {
+	name, metHere := strings.CutPrefix(owner, ownerPrefixOf(id))
+	if !metHere {
+		return guestTokenPrefix + vouch(s.Key, id, owner)
+	}
 	mac := hmac.New(sha256.New, []byte(s.Key))
 	mac.Write([]byte(name))
 	return guestTokenPrefix + id + "." + name + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
 }
 
-func (s storedInvitation) holder(id, token string) (name string, genuine bool) {
-	name, _, _ = strings.Cut(strings.TrimPrefix(token, guestTokenPrefix+id+"."), ".")
-	return name, hmac.Equal([]byte(token), []byte(s.token(id, name)))
+func (s storedInvitation) guest(id, owner string) Principal {
+	guest := Guest{Invitation: id, Template: s.Template, ExpiresAt: s.public(id).ExpiresAt, Class: s.Class, Owner: owner}
+	return Principal{Subject: owner, Guest: &guest, Seats: []Guest{guest}}
 }
 
-func (s storedInvitation) guest(id, name string) Principal {
-	return Principal{
-		Subject: "guest-" + id + "-" + name,
-		Guest:   &Guest{Invitation: id, Template: s.Template, ExpiresAt: s.public(id).ExpiresAt},
+// RequestName is the name of the guest's request in this invitation. By it the
+// queue holds them to one that is live, whatever they have in other invitations.
+func (g Guest) RequestName() string {
+	if strings.HasPrefix(g.Owner, ownerPrefixOf(g.Invitation)) {
+		return "seat"
 	}
-}
-
-func noSeat() *Refusal {
-	return refuse(http.StatusForbidden, "every seat of this invitation is taken; ask whoever sent it for another")
+	return "seat-" + g.Invitation
 }
 
 func invitationEnded() *Refusal {

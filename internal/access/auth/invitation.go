@@ -8,6 +8,7 @@ import (
 	"encoding/hex"
 	"fmt"
 	"net/http"
+	"regexp"
 	"strings"
 	"time"
 
@@ -21,7 +22,12 @@ var inviteSource string
 
 var inviteScript = redis.NewScript(inviteSource)
 
-const invitationIDLength = 8
+const (
+	invitationIDLength = 8
+	longestClass       = 40
+)
+
+var className = regexp.MustCompile(`^[a-z0-9][a-z0-9_-]*$`)
 
 // Invite describes an invitation to make.
 type Invite struct {
@@ -29,6 +35,10 @@ type Invite struct {
 	Seats    int
 	By       string
 	Lifetime time.Duration
+	// Class joins invitations in which a guest is the same owner. Those with none are joined too.
+	Class string
+	// Students, from a wire.ClassList, gives each a seat, in place of Seats.
+	Students []wire.Student
 }
 
 // storedInvitation is the hash in Redis.
@@ -38,6 +48,7 @@ type storedInvitation struct {
 	Taken    int    `redis:"taken"`
 	By       string `redis:"by"`
 	Expires  int64  `redis:"expires"`
+	Class    string `redis:"class"`
 	// Code is the digest of the link's code.
 	Code string `redis:"code"`
 	// Key signs the guests' tokens. They do not use the ring, so they outlive
@@ -47,7 +58,7 @@ type storedInvitation struct {
 
 func (s storedInvitation) public(id string) wire.Invitation {
 	return wire.Invitation{
-		ID: id, Template: s.Template, Seats: s.Seats, Taken: s.Taken, By: s.By,
+		ID: id, Template: s.Template, Seats: s.Seats, Taken: s.Taken, By: s.By, Class: s.Class,
 		ExpiresAt: time.UnixMilli(s.Expires).UTC(),
 	}
 }
@@ -63,22 +74,52 @@ func NewInvitations(client redis.UniversalClient, prefix string) *Invitations {
 	return &Invitations{client: client, keys: keys(prefix)}
 }
 
-// Create makes an invitation and returns the code for its link, of which only
-// a digest is kept.
-func (v *Invitations) Create(ctx context.Context, invite Invite) (wire.Invitation, string, error) {
-	if invite.Seats < 1 || invite.Lifetime < time.Millisecond {
-		return wire.Invitation{}, "", refuse(http.StatusUnprocessableEntity, "an invitation needs at least one seat and a lifetime, such as 4h")
+// Create makes an invitation and returns its link, of whose code only a digest is
+// kept. One with a list has no such link, but one for each seat.
+func (v *Invitations) Create(ctx context.Context, invite Invite) (wire.InvitationLink, error) {
+	invite.Class = strings.ToLower(invite.Class)
+	if err := invite.check(); err != nil {
+		return wire.InvitationLink{}, err
 	}
 	id := randomName()[:invitationIDLength]
 	code := id + randomName()
-	s := storedInvitation{Template: invite.Template, Seats: invite.Seats, By: invite.By}
-	var err error
-	s.Expires, err = inviteScript.Run(ctx, v.client, []string{v.keys.invitations(), v.keys.invitation(id)},
-		id, invite.Lifetime.Milliseconds(), s.Template, s.Seats, s.By, digest(code), rand.Text()).Int64()
-	if err != nil {
-		return wire.Invitation{}, "", fmt.Errorf("store the invitation: %w", err)
+	s := storedInvitation{
+		Template: invite.Template, Seats: max(invite.Seats, len(invite.Students)), By: invite.By, Class: invite.Class, Key: rand.Text(),
 	}
-	return s.public(id), code, nil
+	args := []any{id, invite.Lifetime.Milliseconds(), s.Template, s.Seats, s.By, digest(code), s.Key, s.Class, keepRoster.Milliseconds()}
+	var link wire.InvitationLink
+	names := map[string]string{}
+	for _, student := range invite.Students {
+		owner, entry := ownerOf(s.Class, student), rosterEntry(student)
+		if other, twice := names[owner]; twice {
+			return wire.InvitationLink{}, refuse(http.StatusUnprocessableEntity, "%q and %q are both the owner %s; remove one", other, student.Name, owner)
+		}
+		names[owner], args, link.Roster = student.Name, append(args, owner, entry), append(link.Roster, s.seat(id, owner, entry))
+	}
+	var err error
+	s.Expires, err = inviteScript.Run(ctx, v.client, []string{v.keys.invitations(), v.keys.invitation(id), v.keys.roster(id)}, args...).Int64()
+	if err != nil {
+		return wire.InvitationLink{}, fmt.Errorf("store the invitation: %w", err)
+	}
+	if link.Invitation = s.public(id); link.Roster == nil {
+		link.Path = LinkPath + code
+	}
+	return link, nil
+}
+
+func (i Invite) check() error {
+	const status = http.StatusUnprocessableEntity
+	switch listed := len(i.Students) > 0; {
+	case i.Seats < 1 && !listed || i.Lifetime < time.Millisecond:
+		return refuse(status, "an invitation needs seats or a list of names, and a lifetime, such as 4h")
+	case listed && i.Seats > 0:
+		return refuse(status, "a list has a seat for each name; leave out the number of seats")
+	case listed && i.Class == "":
+		return refuse(status, "a list needs a class, such as bio-101, so that its students are not taken for their namesakes in another")
+	case i.Class != "" && (len(i.Class) > longestClass || !className.MatchString(i.Class)):
+		return refuse(status, "a class is named with at most %d of a-z, 0-9, - and _, such as bio-101, and not %.60q", longestClass, i.Class)
+	}
+	return nil
 }
 
 // List returns the invitations that are in force, soonest to expire first.

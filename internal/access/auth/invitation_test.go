@@ -15,18 +15,18 @@ import (
 func invite(t *testing.T, seats int, lifetime time.Duration) (*Invitations, wire.Invitation, string) {
 	t.Helper()
 	v := NewInvitations(teststack.Redis(t), prefix)
-	invitation, code, err := v.Create(t.Context(), Invite{Template: "lab", Seats: seats, Lifetime: lifetime})
+	link, err := v.Create(t.Context(), Invite{Template: "lab", Seats: seats, Lifetime: lifetime})
 	if err != nil {
 		t.Fatal(err)
 	}
-	return v, invitation, code
+	return v, link.Invitation, strings.TrimPrefix(link.Path, LinkPath)
 }
 
 func TestNoMoreGuestsAreSeatedThanThereAreSeats(t *testing.T) {
 	v, _, code := invite(t, 5, time.Hour)
 	var visits []Visit
 	for range 20 {
-		visits = append(visits, must(v.Open(t.Context(), code, "")))
+		visits = append(visits, must(v.Open(t.Context(), code, Held{})))
 	}
 	var seated atomic.Int32
 	var guests sync.WaitGroup
@@ -46,24 +46,24 @@ func TestNoMoreGuestsAreSeatedThanThereAreSeats(t *testing.T) {
 
 func TestAFullInvitationStillKnowsItsGuests(t *testing.T) {
 	v, _, code := invite(t, 1, time.Hour)
-	first := must(v.Open(t.Context(), code, ""))
+	first := must(v.Open(t.Context(), code, Held{}))
 	if err := v.TakeSeat(t.Context(), first.Guest); err != nil {
 		t.Fatal(err)
 	}
-	if again := must(v.Open(t.Context(), code, first.Token)); again.Guest.Subject != first.Guest.Subject {
+	if again := must(v.Open(t.Context(), code, first.held)); again.Guest.Subject != first.Guest.Subject {
 		t.Errorf("%s came back as %s", first.Guest.Subject, again.Guest.Subject)
 	}
-	_, err := v.Open(t.Context(), code, "")
+	_, err := v.Open(t.Context(), code, Held{})
 	wantRefusal(t, err, http.StatusForbidden, "every seat")
 }
 
 func TestAnAlteredLinkOrTokenIsRefused(t *testing.T) {
 	v, invitation, code := invite(t, 1, time.Hour)
 	for _, wrong := range []string{"", invitation.ID, code[:len(code)-1]} {
-		_, err := v.Open(t.Context(), wrong, "")
+		_, err := v.Open(t.Context(), wrong, Held{})
 		wantRefusal(t, err, http.StatusNotFound, "link")
 	}
-	parts := strings.Split(must(v.Open(t.Context(), code, "")).Token, ".")
+	parts := strings.Split(must(v.Open(t.Context(), code, Held{})).Token, ".")
 	parts[2] = "someoneelse"
 	_, err := v.verify(t.Context(), strings.Join(parts, "."))
 	wantRefusal(t, err, http.StatusUnauthorized, "signature")
@@ -71,7 +71,7 @@ func TestAnAlteredLinkOrTokenIsRefused(t *testing.T) {
 
 func TestRevokingEndsTheLinkAndItsTokens(t *testing.T) {
 	v, invitation, code := invite(t, 2, time.Hour)
-	visit := must(v.Open(t.Context(), code, ""))
+	visit := must(v.Open(t.Context(), code, Held{}))
 	if err := v.TakeSeat(t.Context(), must(v.verify(t.Context(), visit.Token))); err != nil {
 		t.Fatal(err)
 	}
@@ -80,21 +80,21 @@ func TestRevokingEndsTheLinkAndItsTokens(t *testing.T) {
 	}
 	_, err := v.verify(t.Context(), visit.Token)
 	wantRefusal(t, err, http.StatusUnauthorized, "withdrawn")
-	_, err = v.Open(t.Context(), code, visit.Token)
+	_, err = v.Open(t.Context(), code, visit.held)
 	wantRefusal(t, err, http.StatusNotFound, "withdrawn")
 }
 
 func TestAnInvitationExpires(t *testing.T) {
 	v, _, code := invite(t, 1, 10*time.Millisecond)
 	teststack.Eventually(t, "it leaves the list", func() bool { return len(must(v.List(t.Context()))) == 0 })
-	_, err := v.Open(t.Context(), code, "")
+	_, err := v.Open(t.Context(), code, Held{})
 	wantRefusal(t, err, http.StatusNotFound, "expired")
 }
 
 func TestAnInvitationIsRevokedOnAFullRedis(t *testing.T) {
 	client := teststack.Redis(t)
 	invitations := NewInvitations(client, "{test}:")
-	invitation, _, err := invitations.Create(t.Context(), Invite{Template: "lab", Seats: 1, Lifetime: time.Hour})
+	invitation, err := invitations.Create(t.Context(), Invite{Template: "lab", Seats: 1, Lifetime: time.Hour})
 	if err != nil {
 		t.Fatal(err)
 	}

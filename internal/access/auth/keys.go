@@ -9,8 +9,14 @@ func (k keys) invitations() string { return string(k) + "invitations" }
 // invitation is a hash that expires with the invitation.
 func (k keys) invitation(id string) string { return string(k) + "invitation:" + id }
 
-// seats is the set of an invitation's guests who have made a request.
+// seats is the set of an invitation's guests who have typed a name or made a request.
 func (k keys) seats(id string) string { return k.invitation(id) + ":seats" }
+
+// roster is a hash of the names in an invitation, as JSON, by owner.
+func (k keys) roster(id string) string { return k.invitation(id) + ":roster" }
+
+// identityKey holds the key that vouches for guests' identities. It never changes.
+func (k keys) identityKey() string { return string(k) + "guests:key" }
 
 // rate holds the time at which an owner's allowance is whole again.
 func (k keys) rate(owner string) string { return string(k) + "rate:" + owner }

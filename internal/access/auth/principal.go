@@ -34,6 +34,9 @@ type Principal struct {
 	MaxPriority int `json:"max_priority,omitempty"`
 	// Guest is set for someone who came in by an invitation.
 	Guest *Guest `json:"guest,omitempty"`
+	// Seats has each invitation that the caller's browser is a guest of, newest
+	// first. The caller owns what those guests own, also when signed in.
+	Seats []Guest `json:"seats,omitempty"`
 	// Unauthenticated says that authentication is off, so that the caller may
 	// name any owner and approve anything.
 	Unauthenticated bool `json:"unauthenticated,omitempty"`
@@ -46,6 +49,9 @@ type Guest struct {
 	Template string `json:"template"`
 	// ExpiresAt is the end of the invitation.
 	ExpiresAt time.Time `json:"expires_at"`
+	Class     string    `json:"class,omitempty"`
+	// Owner is who the guest is there.
+	Owner string `json:"owner"`
 }
 
 var operatorOnly = []string{Operator}
@@ -82,6 +88,9 @@ func (p Principal) CanActFor(owner string) bool { return p.Is(Operator) || p.own
 func (p Principal) CanReveal(owner string) bool { return p.Unauthenticated || p.owns(owner) }
 
 func (p Principal) owns(owner string) bool {
+	if slices.ContainsFunc(p.Seats, func(seat Guest) bool { return seat.Owner == owner }) {
+		return true
+	}
 	return p.Subject != "" && (owner == p.Subject || p.OwnerPrefix != "" && strings.HasPrefix(owner, p.OwnerPrefix))
 }
 

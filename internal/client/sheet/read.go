@@ -1,5 +1,5 @@
-// Package sheet reads the members of an array from a file, as people and their
-// spreadsheets save one, and makes text safe to open in a spreadsheet.
+// Package sheet reads the members of an array, or the list of a class, from a file as people
+// and their spreadsheets save one, and makes text safe to open in a spreadsheet.
 package sheet
 
 import (

@@ -10,3 +10,11 @@ func Text(text string) string {
 	}
 	return text
 }
+
+// fromText undoes Text.
+func fromText(cell string) string {
+	if text, marked := strings.CutPrefix(cell, "'"); marked && Text(text) == cell {
+		return text
+	}
+	return cell
+}

@@ -17,7 +17,7 @@ import (
 // guestRoutes is all that an invitation opens. A route that is not listed is
 // closed to guests, who are anyone on the internet with a link.
 var guestRoutes = []string{
-	"GET /whoami", "GET /invitation",
+	"GET /whoami", "GET /invitation", "GET /invitation/seat", "PUT /invitation/seat", "DELETE /invitation/seat",
 	"POST /job", "GET /job", "GET /job/{id}", "DELETE /job/{id}",
 	"GET /job/{id}/events", "GET /job/{id}/timeline", "GET /job/{id}/logs", "POST /job/{id}/activity",
 	"GET /job/{id}/files", "GET /job/{id}/files/{stage}",
@@ -30,9 +30,6 @@ var unlimitedRoutes = []string{"POST /job", "PUT /job/{id}", "DELETE /job/{id}",
 
 // countedKey holds the owner against whose rate a call has been counted.
 type countedKey struct{}
-
-// guestRequestName makes the queue hold a guest to one live request.
-const guestRequestName = "seat"
 
 // guard returns the middleware that runs before each call of a route, and
 // before its body is read. It refuses a call with [Server.fail].
@@ -54,6 +51,9 @@ func (s *Server) guard(route Route) gin.HandlerFunc {
 		}
 		if err == nil {
 			err = permit(caller, route.Access, forGuests)
+		}
+		if !forGuests || name == "POST /job" {
+			caller.Seats = nil // A seat allows what a guest may do, and a new request is made as one person.
 		}
 		ctx := auth.With(c.Request.Context(), caller)
 		if err == nil && limited && !caller.Is(auth.Operator) {
@@ -82,7 +82,8 @@ func (s *Server) count(ctx context.Context, owner string) (context.Context, erro
 // whileAuthenticated returns a context for a stream, which ends with the refusal
 // as its cause once the caller's token is refused. An outage ends nothing.
 func (s *Server) whileAuthenticated(ctx context.Context, r *http.Request) (context.Context, context.CancelFunc) {
-	if caller := auth.From(ctx); caller.Subject == "" || caller.Unauthenticated {
+	caller := auth.From(ctx)
+	if caller.Subject == "" || caller.Unauthenticated {
 		return context.WithCancel(ctx) // the guard took no token: an environment's stream ends with the environment
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -95,7 +96,10 @@ func (s *Server) whileAuthenticated(ctx context.Context, r *http.Request) (conte
 				return
 			case <-ticks:
 			}
-			_, err := s.Auth.Authenticate(r)
+			now, err := s.Auth.Authenticate(r)
+			if err == nil && now.Subject != caller.Subject { // only another of the browser's cookies is still good
+				err = &auth.Refusal{Status: http.StatusUnauthorized, Message: "the token is refused: it has expired or was withdrawn"}
+			}
 			if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
 				cancel(refusal)
 			}

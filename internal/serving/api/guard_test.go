@@ -33,11 +33,11 @@ func (r jobRig) invite() (header []string, cutOff func() error) {
 	r.t.Helper()
 	redis := teststack.Redis(r.t)
 	r.Invitations = auth.NewInvitations(redis, "{test}:")
-	_, code, err := r.Invitations.Create(r.t.Context(), auth.Invite{Template: "lab", Seats: 1, Lifetime: time.Hour})
+	link, err := r.Invitations.Create(r.t.Context(), auth.Invite{Template: "lab", Seats: 1, Lifetime: time.Hour})
 	if err != nil {
 		r.t.Fatal(err)
 	}
-	visit, err := r.Invitations.Open(r.t.Context(), code, "")
+	visit, err := r.Invitations.Open(r.t.Context(), strings.TrimPrefix(link.Path, auth.LinkPath), auth.Held{})
 	if err != nil {
 		r.t.Fatal(err)
 	}
@@ -91,6 +91,21 @@ func TestStreamsEndWhenTheirTokenIsRevoked(t *testing.T) {
 	}
 	if _, err := io.ReadAll(text); !errors.Is(err, io.ErrUnexpectedEOF) {
 		t.Errorf("the log ended with %v, want it cut short", err)
+	}
+}
+
+func TestAStreamDoesNotPassFromARevokedSessionToTheBrowsersSeat(t *testing.T) {
+	r := newJobRig(t)
+	r.heartbeat = 5 * time.Millisecond
+	operator := r.issue(`{"subject": "ana", "roles": ["operator"], "ttl": "1h"}`)
+	guest, _ := r.invite()
+	cookies := strings.ReplaceAll("usher_session="+operator[1]+"; usher_session_seats="+guest[1], "Bearer ", "")
+	events := r.open("/events", []string{"Cookie", cookies})
+	if _, err := r.Ring.Revoke(t.Context()); err != nil {
+		t.Fatal(err)
+	}
+	if got, err := io.ReadAll(events); err != nil || !strings.Contains(string(got), "the token is refused") {
+		t.Errorf("the events ended with %q, %v", got, err)
 	}
 }
 

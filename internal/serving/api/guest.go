@@ -16,11 +16,19 @@ func (s *Server) guestTemplateRoutes() {
 		ID: "get-own-invitation", Summary: "The template that the caller's invitation is for"}, s.guestTemplate)
 }
 
+// invited returns the caller's invitation.
+func invited(ctx context.Context) (auth.Guest, error) {
+	if guest := auth.From(ctx).Guest; guest != nil {
+		return *guest, nil
+	}
+	return auth.Guest{}, problem(http.StatusNotFound, "you did not come by an invitation; /templates lists what you may ask for")
+}
+
 // guestTemplate gives a guest, who may read no other template, what a form needs.
 func (s *Server) guestTemplate(ctx context.Context, _ *struct{}) (*reply[wire.Template], error) {
-	guest := auth.From(ctx).Guest
-	if guest == nil {
-		return nil, problem(http.StatusNotFound, "you did not come by an invitation; /templates lists what you may ask for")
+	guest, err := invited(ctx)
+	if err != nil {
+		return nil, err
 	}
 	template, err := s.Templates.Resolve(ctx, guest.Template)
 	if err != nil {
@@ -64,6 +72,6 @@ func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submissi
 			*limit = left
 		}
 	}
-	submission.Name = guestRequestName
+	submission.Name = caller.Guest.RequestName()
 	return s.Invitations.TakeSeat(ctx, caller)
 }

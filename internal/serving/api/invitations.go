@@ -26,7 +26,7 @@ func (s *Server) invitationRoutes() {
 	handle(s, Route{Method: http.MethodDelete, Path: "/invitations/{id}", Access: Operator,
 		ID: "revoke-invitation", Summary: "Withdraw an invitation and release its guests' requests"}, s.revokeInvitation)
 	s.handleRaw(Route{Method: http.MethodGet, Path: "/invite/{code}", Access: Public,
-		Summary: "An invitation's link"}, s.openInvitation)
+		Summary: "The link of an invitation, or of one seat"}, s.openInvitation)
 }
 
 func (s *Server) createInvitation(ctx context.Context, in *struct{ Body wire.NewInvitation }) (*reply[wire.InvitationLink], error) {
@@ -41,14 +41,25 @@ func (s *Server) createInvitation(ctx context.Context, in *struct{ Body wire.New
 	if _, err := s.resolve(ctx, in.Body.Template); err != nil {
 		return nil, err
 	}
-	invitation, code, err := s.Invitations.Create(ctx, auth.Invite{
+	var list wire.ClassList
+	for i, student := range in.Body.Names {
+		if err := list.Add(student); err != nil {
+			return nil, invalid(fmt.Sprintf("names[%d]", i), "%v", err)
+		}
+	}
+	made, err := s.Invitations.Create(ctx, auth.Invite{
 		Template: in.Body.Template, Seats: in.Body.Seats, By: auth.From(ctx).Subject, Lifetime: lifetime,
+		Class: in.Body.Class, Students: list.Students,
 	})
 	if err != nil {
 		return nil, err
 	}
-	s.changed(ctx, "/invitations/"+invitation.ID, fmt.Sprintf("template=%q seats=%d ttl=%s", invitation.Template, invitation.Seats, lifetime))
-	return &reply[wire.InvitationLink]{wire.InvitationLink{Invitation: invitation, Path: "/invite/" + code}}, nil
+	detail := fmt.Sprintf("template=%q seats=%d ttl=%s", made.Template, made.Seats, lifetime)
+	if made.Class != "" {
+		detail += " class=" + made.Class
+	}
+	s.changed(ctx, "/invitations/"+made.ID, detail)
+	return &reply[wire.InvitationLink]{made}, nil
 }
 
 func (s *Server) listInvitations(ctx context.Context, _ *struct{}) (*reply[wire.Invitations], error) {
@@ -64,7 +75,7 @@ func (s *Server) revokeInvitation(ctx context.Context, in *invitationInput) (*re
 	s.changed(ctx, "/invitations/"+in.ID, "")
 	var done wire.Revocation
 	for _, guest := range guests {
-		request, err := s.Queue.Find(ctx, queue.Ref{Text: guestRequestName, Owner: guest})
+		request, err := s.requestOf(ctx, auth.Guest{Invitation: in.ID, Owner: guest})
 		if errors.Is(err, queue.ErrNotFound) || err == nil && request.Ending() {
 			continue
 		}
@@ -84,7 +95,10 @@ func (s *Server) revokeInvitation(ctx context.Context, in *invitationInput) (*re
 func (s *Server) openInvitation(c *gin.Context) {
 	c.Header("Cache-Control", "no-store")
 	c.Header("Referrer-Policy", "no-referrer")
-	visit, err := s.Invitations.Open(c.Request.Context(), c.Param("code"), auth.SessionToken(c.Request))
+	visit, err := s.Invitations.Open(c.Request.Context(), c.Param("code"), auth.HeldBy(c.Request))
+	if err == nil {
+		setCookies(c, visit.Cookies(c.Request))
+	}
 	accept := c.GetHeader("Accept")
 	switch refusal, refused := errors.AsType[*auth.Refusal](err); {
 	case refused && strings.Contains(accept, "text/html"):
@@ -92,10 +106,8 @@ func (s *Server) openInvitation(c *gin.Context) {
 	case err != nil:
 		s.fail(c, err)
 	case strings.Contains(accept, jsonType):
-		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.ExpiresAt))
 		c.JSON(http.StatusOK, wire.Token{Token: visit.Token, Subject: visit.Guest.Subject, ExpiresAt: visit.Invitation.ExpiresAt})
 	default:
-		http.SetCookie(c.Writer, auth.Session(c.Request, visit.Token, visit.Invitation.ExpiresAt))
-		c.Redirect(http.StatusSeeOther, "/")
+		c.Redirect(http.StatusSeeOther, "/ui/invitations/"+visit.Invitation.ID)
 	}
 }

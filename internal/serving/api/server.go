@@ -133,6 +133,7 @@ func New(options Options) *Server {
 	s.tokenRoutes()
 	s.invitationRoutes()
 	s.guestTemplateRoutes()
+	s.seatRoutes()
 	s.auditRoutes()
 	s.manticoreRoutes()
 	return s

@@ -64,6 +64,8 @@ func (c *console) routes() *http.ServeMux {
 		"GET /ui/requests/{id}":        requestPage,
 		"GET /ui/requests/{id}/change": changePage,
 		"GET /ui/room/{id}":            roomPage,
+		"GET /ui/invitations":          invitationsPage,
+		"GET /ui/invitations/{id}":     invitationPage,
 		"GET /ui/templates":            galleryPage,
 		"GET /ui/templates/{name}":     templatePage,
 		"GET /ui/new/{name}":           formPage,

@@ -7,7 +7,6 @@ import (
 	"strings"
 
 	"github.com/usherq/usher/internal/wire"
-	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
 
@@ -78,30 +77,17 @@ type formData struct {
 	Controls []control
 	// Key makes one request of a form that is sent twice.
 	Key string
+	// Seat is nil unless the form is an invitation's.
+	Seat *seat
 }
 
-func newFormPage(template wire.Template, ref string) *page {
-	data := formData{Template: template, Ref: ref, Controls: controls(template.Inputs, nil), Key: rand.Text()}
+func newFormPage(template wire.Template, ref string, own *seat) *page {
+	data := formData{Template: template, Ref: ref, Controls: controls(template.Inputs, nil), Key: rand.Text(), Seat: own}
 	return &page{file: "form.html", Title: template.Name, Section: "templates", Data: data}
 }
 
 func formPage(v *visit) (*page, error) {
 	var template wire.Template
 	err := v.get("/templates/"+v.segment("name"), &template)
-	return newFormPage(template, v.request.PathValue("name")), err
-}
-
-// guestPage is where an invitation leads: to the guest's request or, if they have
-// none, to its form. Opening the link takes no seat, as mail scanners open links.
-func guestPage(v *visit) (*page, error) {
-	var own wire.RequestPage
-	if err := v.get("/job?limit=1", &own); err != nil {
-		return nil, err
-	}
-	if len(own.Items) > 0 && !(queue.Request{State: own.Items[0].State}).Ended() {
-		return &page{redirect: "/ui/room/" + own.Items[0].ID}, nil
-	}
-	var template wire.Template
-	err := v.get("/invitation", &template)
-	return newFormPage(template, v.me.Guest.Template), err
+	return newFormPage(template, v.request.PathValue("name"), nil), err
 }

@@ -31,7 +31,7 @@ type frontData struct {
 
 func frontPage(v *visit) (*page, error) {
 	if v.me.Guest != nil {
-		return guestPage(v)
+		return invitationsPage(v)
 	}
 	filter := v.passOn("owner", "template", "label")
 	data := &frontData{Filtered: len(filter) > 0}

@@ -75,8 +75,8 @@ func (r *shown) live() string {
 // loadTemplateOf returns the revision that a request runs. A guest can read only
 // the one that their invitation names now.
 func (v *visit) loadTemplateOf(r *shown) (template wire.Template, err error) {
-	if v.me.Guest != nil {
-		err = v.get("/invitation", &template)
+	if guest := v.guestOf(r); guest != nil {
+		err = v.as(*guest).get("/invitation", &template)
 		return template, err
 	}
 	err = v.get(fmt.Sprintf("/templates/%s:%d", url.PathEscape(r.Template), r.Revision), &template)
@@ -144,6 +144,8 @@ type roomData struct {
 	*shown
 	// Idle and Expiring say that the request is about to be released.
 	Idle, Expiring bool
+	// Seat is nil unless the visitor has the request as a guest.
+	Seat *seat
 }
 
 func roomPage(v *visit) (*page, error) {
@@ -152,6 +154,11 @@ func roomPage(v *visit) (*page, error) {
 		return nil, err
 	}
 	data, title := roomData{shown: r}, capital(r.State)
+	if guest := v.guestOf(r); guest != nil {
+		if data.Seat, err = v.loadSeat(*guest); err != nil {
+			return nil, err
+		}
+	}
 	switch r.State {
 	case queue.Waiting:
 		title = fmt.Sprintf("Number %d in line", r.Position)

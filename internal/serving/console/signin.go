@@ -36,7 +36,7 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	if err := v.get("/whoami", &me); err == nil && me.Guest == nil {
 		v.render(w, &page{redirect: data.Next})
 		return
-	} else if err != nil && auth.SessionToken(r) != "" {
+	} else if err != nil && auth.HasToken(r) {
 		data.Problem = "Your session is over: " + err.Error()
 	}
 	v.render(w, &page{file: "sign-in.html", Title: "Sign in", Data: data})

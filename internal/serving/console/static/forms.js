@@ -4,6 +4,7 @@
 //   data-confirm, data-done     a question before it, and a message after it
 //   data-then="/ui/room/{id}"   where to go, with fields of the answer; else the page is refreshed
 //   data-key                    an idempotency key
+//   data-invitation             the invitation as whose guest the call is made
 //
 // A field named a.b is b in the object a. One that is empty, or still has its
 // data-initial, is left out; data-json marks one that is not a string.
@@ -58,6 +59,7 @@ function headersOf(form) {
   const token = form.querySelector("[data-bearer]");
   if (token instanceof HTMLInputElement) headers.Authorization = `Bearer ${encodeURI(token.value.trim())}`;
   if (form.dataset.key) headers["Idempotency-Key"] = form.dataset.key;
+  if (form.dataset.invitation) headers["Usher-Invitation"] = form.dataset.invitation;
   return headers;
 }
 
