@@ -32,6 +32,33 @@ func TestWarmPoolsOnAFullCluster(t *testing.T) {
 	})
 }
 
+func TestUsherPoolSaysWhatIsReallyWarm(t *testing.T) {
+	t.Parallel()
+	u := startUsher(t, usherOptions{})
+	const personal = `
+		pool { size = 1 }
+		stage "secret" "key" {}
+		stage "shared" "db" { request = "db" }
+		stage "job" "lab" {
+		  file  = "lab.nomad.hcl"
+		  after = [stage.db]
+		}`
+	pushStages(u, "class", personal, taskJob{Name: "lab"})
+	u.awaitPool(1, 1)
+	listed := u.CLI("pool")
+	wantMention(t, strings.Join(strings.Fields(listed.Stdout), " "), "class:1 1 0 1 1 0 (nothing) key db,lab {}")
+	wantMention(t, listed.Stderr, "Nothing runs in the ready members of class:1")
+	wantMention(t, u.CLI("pool", "hold", "class", "--size", "1", "--from", "2099-01-01 08:45", "--for", "1h").Stderr, `every job waits for an owner, since stage "db"`)
+
+	pushStages(u, "class", personal+`
+		stage "job" "cache" { file = "cache.nomad.hcl" }`, taskJob{Name: "lab"}, taskJob{Name: "cache"})
+	u.MustCLI("pool", "end", pick(t, u.MustCLI("pool"), `(?m)^(\S+) +class +1 `))
+	u.awaitPool(2, 1)
+	listed = u.CLI("pool")
+	wantMention(t, strings.Join(strings.Fields(listed.Stdout), " "), "class:2 1 0 1 1 0 cache key db,lab {}")
+	wantNoMention(t, listed.Stderr, "Nothing runs")
+}
+
 func noMemberIsGivenTwice(t *testing.T, u *installation) {
 	u.AddReplica()
 	u.PushJob("warm", sized("main", 100), "pool { size = 10 }")

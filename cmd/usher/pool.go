@@ -1,9 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -36,12 +39,24 @@ func printPools(a *app, pools wire.Pools) {
 		a.note("There are no pools. Add pool { size = N } to a template, or see usher pool hold --help.")
 		return
 	}
-	t := a.table("TEMPLATE", "READY", "STARTING", "SIZE", "MAX", "TAKEN", "INPUTS")
+	t := a.table("TEMPLATE", "READY", "STARTING", "SIZE", "MAX", "TAKEN", "RUNNING", "DONE", "WAITS FOR OWNER", "INPUTS")
+	var cold []string
 	for _, p := range pools.Items {
+		name, stages := fmt.Sprintf("%s:%d", p.Template, p.Revision), cmp.Or(p.Stages, &wire.Warmth{})
+		running := strings.Join(stages.Running, ",")
+		if p.Stages != nil && running == "" {
+			running = "(nothing)"
+		}
+		if len(stages.Running) == 0 && len(stages.Deferred) > 0 && !slices.Contains(cold, name) {
+			cold = append(cold, name)
+		}
 		inputs, _ := json.Marshal(p.Inputs) // they came from JSON
-		t.row(fmt.Sprintf("%s:%d", p.Template, p.Revision), p.Ready, p.Starting, p.Size, p.Max, p.Taken, string(inputs))
+		t.row(name, p.Ready, p.Starting, p.Size, p.Max, p.Taken, running, strings.Join(stages.Done, ","), strings.Join(stages.Deferred, ","), string(inputs))
 	}
 	t.flush()
+	for _, name := range cold {
+		a.note("Nothing runs in the ready members of %s. They keep room, and the rest starts once a request takes one.", name)
+	}
 	if len(pools.Windows) == 0 {
 		return
 	}

@@ -138,7 +138,7 @@ func (a *Admitter) Pools(ctx context.Context) ([]wire.Pool, []wire.Window, error
 			switch {
 			case t.Pool != key || t.Stopping:
 			case t.Warm:
-				p.Ready++
+				p.Ready, p.Member = p.Ready+1, max(p.Member, t.ID)
 			default:
 				p.Starting++
 			}

@@ -53,11 +53,20 @@ type Pool struct {
 	Revision int            `json:"revision"`
 	Inputs   map[string]any `json:"inputs" doc:"Sensitive values are masked"`
 	// Size and Max are the template's, and 0 for a pool that only windows ask for.
-	Size     int `json:"size"`
-	Max      int `json:"max"`
-	Ready    int `json:"ready"`
-	Starting int `json:"starting"`
-	Taken    int `json:"taken" doc:"How many members it has given out"`
+	Size     int     `json:"size"`
+	Max      int     `json:"max"`
+	Ready    int     `json:"ready"`
+	Starting int     `json:"starting"`
+	Taken    int     `json:"taken" doc:"How many members it has given out"`
+	Member   string  `json:"member,omitempty" doc:"The environment of one member that is ready"`
+	Stages   *Warmth `json:"stages,omitempty" doc:"How far that member has got"`
+}
+
+// Warmth is the stages of a pool's member that is ready.
+type Warmth struct {
+	Running  []string `json:"running" doc:"Those whose jobs run"`
+	Done     []string `json:"done" doc:"Batches that have finished, and stages with no job"`
+	Deferred []string `json:"deferred" doc:"Those that wait for an owner"`
 }
 
 // Window sizes a pool for a span of time. Its members come before the waiting

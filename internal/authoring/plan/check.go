@@ -49,6 +49,7 @@ func (p *Planner) Check(ctx context.Context, template *templates.Template) ([]st
 	if len(c.problems) > 0 {
 		return c.warnings, &templates.Error{Problems: c.problems}
 	}
+	c.checkPool(ctx)
 	return c.warnings, nil
 }
 

@@ -26,6 +26,11 @@ type windowRef struct {
 
 func (s *Server) listPools(ctx context.Context, _ *struct{}) (*reply[wire.Pools], error) {
 	pools, windows, err := s.Admitter.Pools(ctx)
+	for i := 0; err == nil && i < len(pools); i++ {
+		if member := pools[i].Member; member != "" {
+			pools[i].Stages, err = s.Engine.Warmth(ctx, member)
+		}
+	}
 	list := wire.Pools{Total: len(pools), Items: pools, Windows: make([]wire.Window, len(windows))}
 	for i, w := range windows {
 		w.Inputs = nil // they may be sensitive; the pool shows them masked
@@ -60,6 +65,9 @@ func (s *Server) addWindow(ctx context.Context, in *struct{ Body wire.NewWindow 
 		added.Warnings = []string{"cannot tell whether it fits: " + problemFor(err).Detail}
 	} else if fit.Empty < body.Size {
 		added.Warnings = []string{fmt.Sprintf("the cluster as it is now could hold only %d of these, even if it were empty", fit.Empty)}
+	}
+	if cold := s.Planner.ColdPool(ctx, template, inputs); cold != "" {
+		added.Warnings = append(added.Warnings, cold)
 	}
 	window := wire.Window{Template: body.Template, Inputs: body.Inputs, Size: body.Size, From: body.From, Until: body.Until, Team: team}
 	if reason, _ := s.Admitter.ExplainWindow(ctx, window, template, inputs); reason != "" { // An outage has had its warning.
