@@ -52,8 +52,8 @@ var accessTable = map[string]refusals{
 	"POST /job/{id}/activity": forAnyOwner,
 	"PATCH /job/{id}":         forOwner,
 	"POST /job/{id}/extend":   forOwner,
-	"POST /job/{id}/sleep":    forOwner,
-	"POST /job/{id}/wake":     forOwner,
+	"POST /job/{id}/sleep":    forAnyOwner,
+	"POST /job/{id}/wake":     forAnyOwner,
 	"POST /job/{id}/rotate":   forOwner,
 	"PUT /job/{id}":           forSignedIn, // it takes a name, and each owner has their own
 	"POST /job/{id}/front":    forOperators,

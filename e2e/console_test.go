@@ -308,6 +308,13 @@ lease {
 	p.Type(`[name="inputs.name"]`, "Second")
 	p.Press("Enter")
 	p.See("#outputs", "Second")
+
+	second := root.Call("GET", "/job?limit=1", nil).OK()
+	root.Call("POST", "/job/"+pick(t, second.Body, `"id":"(\w+)"`)+"/sleep", nil).OK()
+	p.See("#room", "It is asleep")
+	p.Inspect("room-asleep")
+	p.Click("#wake button")
+	p.See("#room", "It is ready")
 }
 
 func TestConsolePagesFollowTheRolesOfTheAPI(t *testing.T) {

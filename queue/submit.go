@@ -52,6 +52,7 @@ type submitArgs struct {
 	TTL            int64  `json:"ttl,omitempty"`
 	MaxWait        int64  `json:"max_wait,omitempty"`
 	TimeLimit      int64  `json:"time_limit,omitempty"`
+	Deadline       int64  `json:"deadline,omitempty"`
 	NotBefore      int64  `json:"not_before,omitempty"`
 	IdempotencyKey string `json:"idempotency_key,omitempty"`
 	Digest         string `json:"digest,omitempty"`
@@ -88,6 +89,7 @@ func (q *Queue) Submit(ctx context.Context, s Submission) (Request, bool, error)
 		return Request{}, false, err
 	}
 	args.Schedule, args.Groups = backstage.ScheduleWriteOf(ctx), backstage.GroupsOf(ctx)
+	args.Deadline = toMillis(backstage.InvitationEndOf(ctx))
 	var reply submitReply
 	if s.Each != nil {
 		reply, err = q.submitArray(ctx, s, args)

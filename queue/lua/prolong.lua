@@ -24,6 +24,10 @@ if arg.ttl then
     local left = math.max(math.floor((arg.max - life + arg.ttl) / 1000), 0)
     return refuse('invalid', 'the template\'s lease allows at most ' .. format_int(left) .. 's more')
   end
+  if r.deadline and now + arg.ttl > tonumber(r.deadline) then
+    local left = math.max(math.floor((r.deadline - now) / 1000), 0)
+    return refuse('invalid', 'the request ends with its invitation, in ' .. format_int(left) .. 's')
+  end
   save(r, { ttl = life })
   if e then set_expiry(r, e) end
   emit_event(r, 'extended', encode_object({ remaining_ms = arg.ttl }))

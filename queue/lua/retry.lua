@@ -3,8 +3,8 @@
 --
 -- Arguments: id; limited, if the limits on waiting requests apply.
 -- Reply: its view.
--- Refusals: not_found if there is no such request; conflict if it has not failed, or what it comes
---   after has still not ended as it must; name_taken; limit.
+-- Refusals: not_found if there is no such request; conflict if it has not failed, its invitation has
+--   ended, or what it comes after has still not ended as it must; name_taken; limit.
 -- Needs: waiting, members, lanes, stop, view, arrays, after
 
 local asked = load_any_request(arg.id)
@@ -13,6 +13,7 @@ if not r or r.forgotten then return refuse_no_request(arg.id) end
 if asked.state ~= 'failed' and not asked.total then
   return refuse('conflict', 'only a failed request can be retried; this one is ' .. asked.state)
 end
+if r.deadline and tonumber(r.deadline) <= now then return refuse('conflict', 'the request\'s invitation has ended') end
 if r.total and (tonumber(r.members_failed) or 0) == 0 then return refuse('conflict', 'no member of the array has failed') end
 if r.state ~= 'failed' and is_ending(r) then
   return refuse('conflict', 'the array is ' .. r.state .. ', so its members cannot be retried')

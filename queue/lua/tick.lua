@@ -66,7 +66,9 @@ fire['expire-warning'] = function(r)
     detail = 'its lease ends in ' .. math.ceil(left / 1000) .. 's' }))
 end
 
-function fire.expire(r) stop_request(r, 'released', 'its lease ended') end
+function fire.expire(r)
+  stop_request(r, 'released', r.deadline and tonumber(r.deadline) <= now and 'its invitation ended' or 'its lease ended')
+end
 
 function fire.trim(r)
   if not delete_events(r, 'trim') then call('ZADD', key.timers, format_int(now), 'trim:/' .. r.id) end

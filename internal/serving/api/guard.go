@@ -20,7 +20,7 @@ var guestRoutes = []string{
 	"GET /whoami", "GET /invitation", "GET /invitation/seat", "PUT /invitation/seat", "DELETE /invitation/seat",
 	"POST /job", "GET /job", "GET /job/{id}", "DELETE /job/{id}",
 	"GET /job/{id}/events", "GET /job/{id}/timeline", "GET /job/{id}/logs", "POST /job/{id}/activity",
-	"GET /job/{id}/files", "GET /job/{id}/files/{stage}",
+	"GET /job/{id}/files", "GET /job/{id}/files/{stage}", "POST /job/{id}/sleep", "POST /job/{id}/wake",
 }
 
 // unlimitedRoutes are the changes that the guard does not count against the
@@ -119,7 +119,7 @@ func refusalOf(ctx context.Context) error {
 func permit(caller auth.Principal, access Access, forGuests bool) error {
 	switch {
 	case caller.Guest != nil && !forGuests:
-		return problem(http.StatusForbidden, "an invitation lets you make, watch and release one request, and nothing else")
+		return problem(http.StatusForbidden, "an invitation lets you make, watch, wake and release one request, and nothing else")
 	case access == AnyCaller, access == Author && caller.Is(auth.Author), caller.Is(auth.Operator):
 		return nil
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
@@ -52,6 +53,14 @@ func allowedTemplate(ctx context.Context, asked string) (string, error) {
 	return guest.Template, nil
 }
 
+// withInvitationEnd has a guest's request end with the invitation, after which they could not release it.
+func withInvitationEnd(ctx context.Context) context.Context {
+	if guest := auth.From(ctx).Guest; guest != nil {
+		return backstage.WithInvitationEnd(ctx, guest.ExpiresAt)
+	}
+	return ctx
+}
+
 // clearSubmission is the last step before a request is stored. It counts the
 // request against its owner's rate, and fits a guest's to the invitation.
 func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submission) error {
@@ -63,14 +72,11 @@ func (s *Server) clearSubmission(ctx context.Context, submission *queue.Submissi
 		return nil
 	}
 	if !submission.NotBefore.IsZero() {
-		return invalid("not_before", "a guest's request cannot be put off, since it could then outlast the invitation; leave it out")
+		return invalid("not_before", "a guest's request cannot be put off, since it ends with the invitation; leave it out")
 	}
-	// Once the invitation ends, the guest can no longer release anything.
-	left := max(time.Until(caller.Guest.ExpiresAt), time.Second)
-	for _, limit := range []*time.Duration{&submission.TTL, &submission.MaxWait} {
-		if *limit == 0 || *limit > left {
-			*limit = left
-		}
+	// The queue ends it on time. Estimates of the wait go by the ttl.
+	if left := max(time.Until(caller.Guest.ExpiresAt), 0).Truncate(time.Second) + time.Second; submission.TTL == 0 || submission.TTL > left {
+		submission.TTL = left
 	}
 	submission.Name = caller.Guest.RequestName()
 	return s.Invitations.TakeSeat(ctx, caller)

@@ -79,7 +79,7 @@ func (s *Server) enqueue(ctx context.Context, body *wire.Submission, submission 
 	if err != nil {
 		return s.earlierOr(ctx, submission, err)
 	}
-	r, made, err := s.Queue.Submit(withGroups(ctx, submission.Owner), submission)
+	r, made, err := s.Queue.Submit(withGroups(withInvitationEnd(ctx), submission.Owner), submission)
 	if made {
 		s.changed(ctx, "/job/"+r.ID, "template="+r.Pins+" owner="+r.Owner)
 	}

@@ -142,7 +142,7 @@ func changePage(v *visit) (*page, error) {
 
 type roomData struct {
 	*shown
-	// Idle and Expiring say that the request is about to be released.
+	// Idle and Expiring say that the request is about to be released, or to sleep.
 	Idle, Expiring bool
 	// Seat is nil unless the visitor has the request as a guest.
 	Seat *seat

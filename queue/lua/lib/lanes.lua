@@ -188,6 +188,8 @@ local function start_waiting(r, score, fields)
   local delay = r.hold and math.max((tonumber(call('ZSCORE', key.timers, 'ready:' .. r.id)) or now) - now, 0) or 0
   save(r, { since = service_time() + delay })
   if r.max_wait then call('ZADD', key.deadlines, format_int(r.since + r.max_wait), 'wait:' .. r.id) end
+  -- It shares the lease's timer, which every release knows how to fire. One that is set is no later.
+  if r.deadline then call('ZADD', key.timers, 'NX', format_int(r.deadline), 'expire:' .. r.id) end
   enter_list(r, score)
   move_request(r, 'waiting', fields, { failure = r.failure })
 end

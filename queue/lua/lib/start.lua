@@ -43,14 +43,15 @@ local function restart_idle_timers(r, e)
 end
 
 -- set_expiry ends the request at its ttl or the template's max, whichever is less. They count from
--- the claim, unless the request has slept or been renewed since: then from life_from.
+-- the claim, unless the request has slept or been renewed since: then from life_from. Neither passes its deadline.
 local function set_expiry(r, e)
   local life, max, warn = tonumber(r.ttl) or 0, tonumber(e.max) or 0, tonumber(e.warn) or 0
   if max > 0 and (life == 0 or life > max) then life = max end
   call('ZREM', key.timers, 'expire:' .. r.id, 'expire-warning:' .. r.id)
-  save(r, { expires = life > 0 and (r.life_from or r.claimed) + life })
+  local expires, deadline = life > 0 and (r.life_from or r.claimed) + life, tonumber(r.deadline)
+  save(r, { expires = deadline and math.min(expires or deadline, deadline) or expires })
   log_change('environments', e.id)
-  if life == 0 then return end
+  if not r.expires then return end
   call('ZADD', key.timers, r.expires, 'expire:' .. r.id)
   if warn > 0 then call('ZADD', key.timers, format_int(r.expires - warn), 'expire-warning:' .. r.id) end
 end
