@@ -48,11 +48,11 @@ type SeatName struct {
 }
 
 // Key is the same for one student however a spreadsheet has treated the capitals,
-// commas and leading zeros.
+// commas and zeros.
 func (s Student) Key() string {
 	key := strings.ToLower(norm.NFKC.String(cmp.Or(s.ID, s.Name)))
-	if strings.Trim(key, "0123456789") == "" {
-		return cmp.Or(strings.TrimLeft(key, "0"), "0")
+	if number := strings.TrimSuffix(key, ".0"); strings.Trim(number, "0123456789") == "" {
+		return cmp.Or(strings.TrimLeft(number, "0"), "0")
 	}
 	return strings.Join(strings.Fields(strings.NewReplacer(",", " ", "’", "'").Replace(key)), " ")
 }

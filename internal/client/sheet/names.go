@@ -106,7 +106,8 @@ func (r reader) readRows(text string, bareQuotes bool) (rows []row, _ error) {
 			}
 			cells[i] = strings.TrimSpace(strings.TrimPrefix(cell, "\ufeff"))
 		}
-		if len(filled(cells)) > 0 && !strings.HasPrefix(cells[0], "sep=") { // Excel's own first line
+		// Excel begins with sep=, and what is copied from a chat with a fence.
+		if len(filled(cells)) > 0 && !strings.HasPrefix(cells[0], "sep=") && !strings.HasPrefix(cells[0], "```") {
 			rows = append(rows, row{line, cells})
 		}
 	}

@@ -28,6 +28,7 @@ func TestAClassListReadsTheSameHoweverItWasSaved(t *testing.T) {
 		"an old Mac":         strings.ReplaceAll(clean, "\n", "\r"),
 		"German":             "sep=;\nNr;Name;Vorname;E-Mail;Note\n1;Ng;Zoë;zoe@uni.test;1,3\n2;Li;Bo;bo@uni.test;2,0",
 		"a gradebook":        "Students,,,\nCourse:,Biology,,\n,,,\nFirst name,Last name,ID number,Email address\nZoë,Ng,7,zoe@uni.test\n,,,\nBo,Li,8,bo@uni.test\n",
+		"from a chat":        "```csv\n" + clean + "```\n",
 		"pasted cells":       "Zoë\tNg\tzoe@uni.test\n Bo\u00a0\tLi\tbo@uni.test\n",
 		"from a mail":        "Zoe\u0308  Ng <zoe@uni.test>\nBo Li <bo@uni.test>\n",
 		"two files together": "name,email\nZoë Ng,zoe@uni.test\n\uFEFFname,email\nBo Li,bo@uni.test\n",
@@ -55,18 +56,18 @@ func TestAListOfNamesAloneLosesNobody(t *testing.T) {
 
 func TestABadClassListIsRefusedAtItsLine(t *testing.T) {
 	for file, want := range map[string]string{
-		"name\n\n":                         "class.csv: it has no names",
-		"Ana Li\nBo\nana  LI\n":            `class.csv:3: "ana LI" is on the list twice`,
-		"name,student id\nAna,007\nBo,7\n": `class.csv:3: "7" is on the list twice`,
-		"1,Ana\n2,Bo\n":                    "class.csv:1: it is not clear which cells",
-		"name,group\nLi, Bo,a\n":           "class.csv:2: the row has more cells",
-		"name,group\nAna,a\n,b\n":          "class.csv:3: the name is empty",
-		"name,points\nAna,1\nTotal,1\n":    "class.csv:3: the last row looks like a total",
-		"Ana\n\"Bo\nCy\n":                  `class.csv:2: extraneous or missing "`,
-		"A \"B\" C\n\"Bo\nCy\n":            `class.csv:2: a " is not closed`,
-		"Ana\nZo\xeb\n":                    "class.csv:2: this is not UTF-8",
-		"Ana\x1b[2J\n":                     `class.csv:1: "Ana\x1b[2J" has a control character`,
-		"name,owner\nAna,root\n":           `class.csv:2: "root" is not the owner of a guest`,
+		"name\n\n":                           "class.csv: it has no names",
+		"Ana Li\nBo\nana  LI\n":              `class.csv:3: "ana LI" is on the list twice`,
+		"name,student id\nAna,007\nBo,7.0\n": `class.csv:3: "7.0" is on the list twice`,
+		"1,Ana\n2,Bo\n":                      "class.csv:1: it is not clear which cells",
+		"name,group\nLi, Bo,a\n":             "class.csv:2: the row has more cells",
+		"name,group\nAna,a\n,b\n":            "class.csv:3: the name is empty",
+		"name,points\nAna,1\nTotal,1\n":      "class.csv:3: the last row looks like a total",
+		"Ana\n\"Bo\nCy\n":                    `class.csv:2: extraneous or missing "`,
+		"A \"B\" C\n\"Bo\nCy\n":              `class.csv:2: a " is not closed`,
+		"Ana\nZo\xeb\n":                      "class.csv:2: this is not UTF-8",
+		"Ana\x1b[2J\n":                       `class.csv:1: "Ana\x1b[2J" has a control character`,
+		"name,owner\nAna,root\n":             `class.csv:2: "root" is not the owner of a guest`,
 	} {
 		if _, _, err := ReadNames("class.csv", []byte(file)); err == nil || !strings.HasPrefix(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", file, err, want)
