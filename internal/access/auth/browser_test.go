@@ -4,7 +4,9 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/base64"
+	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -79,6 +81,18 @@ func TestAnIdentityCannotBeMadeUpOrMovedToAnotherClass(t *testing.T) {
 		if visit := must(v.Open(t.Context(), code, Held{identities: []string{identity}})); (visit.Guest.Subject == "guest-ana") != want {
 			t.Errorf("%s is taken for %s", identity, visit.Guest.Subject)
 		}
+	}
+}
+
+func TestTheLongestListHasAWholeRoster(t *testing.T) {
+	v, _, _ := invite(t, 1, time.Hour)
+	students := make([]wire.Student, wire.MaxStudents)
+	for i := range students {
+		students[i].Name = fmt.Sprintf("Student %04d", i)
+	}
+	link := must(v.Create(t.Context(), Invite{Template: "lab", Lifetime: time.Hour, Class: "bio", Students: students}))
+	if seats := must(v.Roster(t.Context(), link.ID)); len(seats) != len(students) || !slices.Equal(seats, link.Roster) {
+		t.Errorf("the roster has %d seats, and is not the list of %d", len(seats), len(students))
 	}
 }
 

@@ -106,14 +106,12 @@ func (v *Invitations) Roster(ctx context.Context, id string) ([]wire.Seat, error
 	}
 	entries, taken := map[string]string{}, map[string]bool{}
 	seated := v.client.SScan(ctx, v.keys.seats(id), 0, "", scanCount).Iterator()
-	for seated.Next(ctx) {
-		entries[seated.Val()], taken[seated.Val()] = "", true
+	for owner := range seated.Vals(ctx) {
+		entries[owner], taken[owner] = "", true
 	}
 	named := v.client.HScan(ctx, v.keys.roster(id), 0, "", scanCount).Iterator()
-	for named.Next(ctx) {
-		if owner := named.Val(); named.Next(ctx) {
-			entries[owner] = named.Val()
-		}
+	for pair := range slices.Chunk(slices.Collect(named.Vals(ctx)), 2) {
+		entries[pair[0]] = pair[1]
 	}
 	if err := cmp.Or(seated.Err(), named.Err()); err != nil {
 		return nil, fmt.Errorf("read the roster: %w", err)
