@@ -8,7 +8,15 @@ namespace "default" {
     "read-job",        # follow evaluations and allocations
     "alloc-lifecycle", # replace an unhealthy allocation
     "read-fs",         # read tasks' logs, and batches' results and files
+
+    # For volume stages, add the next line. A Nomad before 1.10 refuses a policy that has it.
+    # "host-volume-write",
   ]
+}
+
+# Jobs may mount the volumes that Usher makes.
+host_volume "usher-volume-*" {
+  policy = "write"
 }
 
 # Admission counts the room that other jobs take only in namespaces that it can
@@ -18,7 +26,7 @@ namespace "default" {
 #   namespace "*" { capabilities = ["list-jobs", "read-job"] }
 
 # Nomad takes a job with volumes only from a token that may mount them. Waiting for
-# a volume needs nothing more. For host volumes add the following, with names as
+# a volume needs nothing more. For your own host volumes add the following, with names as
 # narrow as you can; for CSI, "csi-mount-volume" above and plugin { policy = "read" }.
 #
 #   host_volume "*" { policy = "write" }

@@ -95,6 +95,9 @@ var accessTable = map[string]refusals{
 	"POST /schedules/{name}/on":  forSignedIn,
 	"POST /schedules/{name}/off": forSignedIn,
 
+	"GET /volumes":           forSignedIn, // each owner sees their own
+	"DELETE /volumes/{name}": forSignedIn,
+
 	"GET /approvals":               forSignedIn,
 	"GET /approvals/{id}":          forOwner,
 	"POST /approvals/{id}/approve": forOwner,

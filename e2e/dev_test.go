@@ -14,12 +14,11 @@ import (
 	"github.com/usherq/usher/internal/stack/teststack"
 )
 
-func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {
-	t.Parallel()
-	addr, temp := teststack.Ports(t).Addr(0), shortTempDir(t)
+// startDev returns once usher dev is ready, with a client of it.
+func startDev(t *testing.T, addr, temp string, flags ...string) (*devstack.Process, *installation) {
 	log := filepath.Join(t.TempDir(), "log")
 	dev, err := devstack.StartProcess(devstack.Command{
-		Path: usherBinary, Args: []string{"dev", "--listen", addr}, Log: log,
+		Path: usherBinary, Args: append([]string{"dev", "--listen", addr}, flags...), Log: log,
 		Env: []string{"TMPDIR=" + temp, "NOMAD_NAMESPACE=of-another-cluster"},
 	})
 	if err != nil {
@@ -31,8 +30,20 @@ func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {
 		}
 	})
 	teststack.Eventually(t, "usher dev says what to try", func() bool { return strings.Contains(devstack.Tail(log, 50), "usher submit guestbook") })
+	return dev, &installation{t: t, Stack: new(devstack.Stack), via: &replica{URL: "http://" + addr}}
+}
 
-	u := &installation{t: t, Stack: new(devstack.Stack), via: &replica{URL: "http://" + addr}}
+func TestDevWithTheNewerNomadTakesVolumesAndStillRunsTheExamples(t *testing.T) {
+	t.Parallel()
+	_, u := startDev(t, teststack.Ports(t).Addr(0), shortTempDir(t), "--new-nomad")
+	u.Push("kept", map[string]string{"usher.hcl": "template \"kept\" {}\nstage \"volume\" \"home\" {}"})
+	u.Await(u.Submit("guestbook", nil).ID, "claimed")
+}
+
+func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {
+	t.Parallel()
+	addr, temp := teststack.Ports(t).Addr(0), shortTempDir(t)
+	dev, u := startDev(t, addr, temp)
 	page := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(u.MustCLI("submit", "guestbook"))
 	signGuestbook(t, page, "a first visit")
 	if text := fetch(t, page); !strings.Contains(text, "a first visit") {

@@ -35,6 +35,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/supervision.md":  trySupervision,
 	"docs/teams.md":        tryTeams,
 	"docs/templates.md":    tryTemplates,
+	"docs/volumes.md":      tryVolumes,
 	"docs/waiting-list.md": tryWaitingList,
 }
 

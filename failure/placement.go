@@ -18,6 +18,9 @@ type Placement struct {
 	Quotas []string
 }
 
+// noHostVolume is how Nomad rules out a node that lacks a group's host volume.
+const noHostVolume = "missing compatible host volumes"
+
 // OfPlacement tells a full cluster from one in which no node matches.
 func OfPlacement(p Placement) *Failure {
 	switch {
@@ -25,6 +28,9 @@ func OfPlacement(p Placement) *Failure {
 		return New(NoRoom, "no room for group %q: its quota is spent (%s)", p.Group, strings.Join(p.Quotas, ", "))
 	case len(p.Exhausted) > 0:
 		return New(NoRoom, "no room for group %q: exhausted on every matching node: %s", p.Group, keys(p.Exhausted))
+	case p.Filtered[noHostVolume] > 0:
+		return New(NoMatchingNode, "no node matches group %q: ruled out by %s; if the node of its volume is away, "+
+			"an operator can bring that back, or see usher volume list", p.Group, keys(p.Filtered))
 	case len(p.Filtered) > 0:
 		return New(NoMatchingNode, "no node matches group %q: ruled out by %s", p.Group, keys(p.Filtered))
 	case len(p.Datacenters) > 0 && !slices.Contains(p.Datacenters, "*"):

@@ -14,7 +14,6 @@
 #   containers  .tools/containers: Docker, CNI plugins, iptables, a registry and BusyBox
 set -eu
 
-NOMAD_NEW=1.11.3
 GOLANGCI_LINT=2.12.2
 CADDY=2.11.2
 SEAWEEDFS=4.18
@@ -35,13 +34,6 @@ install_redis_package() {
 	elif have pacman; then as_root pacman -S --noconfirm valkey
 	else return 1
 	fi
-}
-
-nomad_new() {
-	is_version "$tools/nomad-new/bin/nomad" $NOMAD_NEW ||
-		from_conda "$tools/nomad-new" nomad=$NOMAD_NEW ||
-		from_hashicorp nomad $NOMAD_NEW "$tools/nomad-new/bin" ||
-		need "Nomad $NOMAD_NEW as .tools/nomad-new/bin/nomad"
 }
 
 lint() {

@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/usherq/usher/internal/base/volumeref"
 )
 
 // shapeValues names the values that can change how much room a request needs,
@@ -13,6 +15,8 @@ import (
 type shapeValues struct {
 	inputs []string
 	owner  bool
+	// volumes is set if a stage gives one.
+	volumes bool
 }
 
 // Shape is the same for two requests that need the same room, so that one
@@ -29,13 +33,18 @@ func (t *Template) Shape(bound json.RawMessage, owner string) string {
 		key = append(append(key, owner...), 0)
 	}
 	sum := sha256.Sum256(key)
-	return strings.ToLower(base32.HexEncoding.EncodeToString(sum[:8])[:12])
+	shape := strings.ToLower(base32.HexEncoding.EncodeToString(sum[:8])[:12])
+	if t.shape.volumes {
+		return volumeref.ShapeMark + shape[1:]
+	}
+	return shape
 }
 
 // findShape counts every value, except those that a job uses only for content.
 // What another kind does with its config is unknown, so all of it counts.
 func (b *builder) findShape() {
 	for _, stage := range b.t.Stages {
+		b.t.shape.volumes = b.t.shape.volumes || stage.Kind == volumeref.Kind
 		stage.when.leaves(nil, func(_ []string, leaf *value) { b.addToShape(leaf) })
 		stage.config.leaves(nil, func(path []string, leaf *value) {
 			if stage.job != nil && (path[0] == metaKey || path[0] == payloadKey) {

@@ -9,12 +9,15 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/redis/go-redis/v9"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/usherq/usher/internal/base/volumeref"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/stack/devstack"
 	"github.com/usherq/usher/templates"
@@ -43,6 +46,9 @@ is not set, all three are fetched, once, into the folder usher in your cache fol
 With --docker, jobs may also use the engine that $DOCKER_HOST names, or else the
 machine's own. Bridge mode needs root and the CNI plugins as well.
 
+With --new-nomad it runs Nomad 1.11, which volumes need, and fetches that in the same
+way. There is then no Consul, so services need provider = "nomad"; the examples get it.
+
 Any flag of usher serve but --redis may be given.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return d.run(cmd.Context()) },
@@ -55,6 +61,7 @@ Any flag of usher serve but --redis may be given.`,
 	d.serve.logLevel = "warn" // or the log would scroll the advice away
 	flags.IntVar(&d.options.CPU, "cpu", 100_000, "the `MHz` that Nomad may hand out")
 	flags.IntVar(&d.options.MemoryMB, "memory", 20_000, "the `MB` that Nomad may hand out; try 300 to see guestbooks wait")
+	flags.BoolVar(&d.options.NewNomad, "new-nomad", false, "run Nomad 1.11, which has volumes, and no Consul")
 	flags.BoolVar(&d.options.Docker, "docker", false, "let jobs use the docker driver as well as raw_exec")
 	flags.StringVar(&d.options.CNIPath, "cni-path", "", "the `folder` of the CNI plugins, for bridge mode (default: Nomad's, /opt/cni/bin)")
 	flags.StringVar(&d.options.InfraImage, "infra-image", "", "with --docker, the `image` that holds a bridge network open (default: Nomad's, which it pulls)")
@@ -65,17 +72,21 @@ func (d *dev) run(ctx context.Context) error {
 	if err := checkFree(d.serve.Listen); err != nil {
 		return err
 	}
-	if err := devstack.FetchMissing(ctx, d.stderr); err != nil {
+	servers := "Redis, Consul and Nomad"
+	if d.options.NewNomad { // It places no job beside the only Consul that can be had.
+		d.options.NoConsul, servers = true, "Redis and Nomad"
+	}
+	if err := devstack.FetchMissing(ctx, d.options, d.stderr); err != nil {
 		return err
 	}
 	forgetOtherClusters()
-	d.note("Starting Redis, Consul and Nomad...")
+	d.note("Starting %s...", servers)
 	stack, err := devstack.Start(ctx, d.options)
 	if err != nil {
 		return err
 	}
 	defer func() {
-		d.note("Stopping the jobs, Nomad, Consul and Redis...")
+		d.note("Stopping the jobs, %s...", servers)
 		stack.Stop()
 	}()
 	if err := d.prepare(ctx, stack); err != nil {
@@ -131,26 +142,47 @@ func (d *dev) loadExamples(ctx context.Context, store *templates.Store) error {
 		if example.Name == dockerExample && !d.options.Docker {
 			continue
 		}
-		_, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example", Check: withoutPool})
-		if err != nil && !errors.Is(err, errHasPool) {
+		if d.options.NoConsul {
+			useNomadServices(example)
+		}
+		_, err := store.Push(ctx, example, templates.PushOptions{Author: "usher dev", Message: "The built-in example", Check: d.checkExample})
+		if err != nil && !errors.Is(err, errLeftOut) {
 			return fmt.Errorf("load the example %s: %w", example.Name, err)
 		}
 	}
 	return nil
 }
 
-var errHasPool = errors.New("the template has a pool")
+var errLeftOut = errors.New("the example is left out")
 
-// withoutPool leaves out an example that would start jobs that nobody asked for.
-func withoutPool(_ context.Context, template *templates.Template) error {
-	if template.Pool != nil {
-		return errHasPool
+// checkExample leaves out one that would start jobs that nobody asked for, or that needs a newer Nomad.
+func (d *dev) checkExample(_ context.Context, template *templates.Template) error {
+	hasVolume := slices.ContainsFunc(template.Stages, func(s *templates.Stage) bool { return s.Kind == volumeref.Kind })
+	if template.Pool != nil || hasVolume && !d.options.NewNomad {
+		return errLeftOut
 	}
 	return nil
 }
 
+var (
+	serviceBlock    = regexp.MustCompile(`(?m)^( *)service \{$`)
+	serviceProvider = regexp.MustCompile(`(?m)^ *provider *=`)
+)
+
+// useNomadServices gives an example's services to Nomad, in the files that leave them to Consul.
+func useNomadServices(example templates.Source) {
+	for name, text := range example.Files {
+		if !serviceProvider.Match(text) {
+			example.Files[name] = serviceBlock.ReplaceAll(text, []byte("$0\n$1  provider = \"nomad\""))
+		}
+	}
+}
+
 func (d *dev) welcome(url string, stack *devstack.Stack) {
 	addresses := map[string]string{"usher": url, "nomad": stack.NomadAddr, "consul": stack.ConsulAddr, "redis": stack.RedisURL, "logs": stack.Dir}
+	if d.options.NoConsul {
+		delete(addresses, "consul")
+	}
 	var setUp string
 	if folder := folderOffPath(); folder != "" {
 		setUp += fmt.Sprintf("  export PATH=%q\n", folder+":$PATH")
@@ -177,7 +209,7 @@ In another terminal, try:
 %s  usher status              # lists your requests
   usher release ID          # removes one
 
-Ctrl-C stops everything.`, url, stack.NomadAddr, stack.ConsulAddr, stack.RedisURL, stack.Dir, setUp, inDocker)
+Ctrl-C stops everything.`, url, stack.NomadAddr, cmp.Or(addresses["consul"], `none; give services provider = "nomad"`), stack.RedisURL, stack.Dir, setUp, inDocker)
 	})
 }
 

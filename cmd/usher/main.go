@@ -31,6 +31,7 @@ func commands(a *app) []section {
 			retryCommand(a),
 			releaseCommand(a),
 			scheduleCommand(a),
+			volumeCommand(a),
 		}},
 		{"Approvals and stages", []*cobra.Command{
 			approvalsCommand(a),

@@ -15,6 +15,7 @@ import (
 	"github.com/usherq/usher/internal/authoring/plan"
 	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/wait"
+	"github.com/usherq/usher/internal/kinds/volume"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -56,7 +57,7 @@ type Options struct {
 	Cluster   Cluster
 	Templates *templates.Store
 	Planner   Planner
-	// Redis and Prefix say where the pools' windows are kept.
+	// Redis and Prefix say where the pools' windows and the volumes' records are kept.
 	Redis  redis.UniversalClient
 	Prefix string
 	Logger *slog.Logger
@@ -75,9 +76,10 @@ type Admitter struct {
 	prefix    string
 	log       *slog.Logger
 
-	census *census
-	sizer  *sizer
-	mounts *mountReader
+	census  *census
+	sizer   *sizer
+	mounts  *mountReader
+	volumes *volume.Store
 	// footprints holds stored needs, decoded; most environments share a few.
 	footprints *lru.Cache[footprintKey, capacity.Footprint]
 	wake       wait.Signal
@@ -101,6 +103,7 @@ func New(options Options) (*Admitter, error) {
 	}
 	a.list, a.teams = backstage.ListOf(a.queue).(list), backstage.TeamsOf(a.queue)
 	a.census = &census{Model: capacity.NewModel(), environments: a.list.FollowEnvironments(), outdated: true}
+	a.volumes = volume.NewStore(a.redis, a.prefix)
 	a.mounts = &mountReader{read: a.readAllocation}
 	a.sizer, err = newSizer(a.measure, a.wake.Send)
 	return a, err

@@ -135,6 +135,9 @@ func (a *Admitter) environmentOf(ctx context.Context, from queue.Environment) ca
 		// Its volumes stay its own between one allocation and the next.
 		e.Needs, e.Building = a.footprintOf(ctx, from).VolumeHolders(), true
 	}
+	if err := a.pinTenant(ctx, &e, &e.Needs); err != nil {
+		a.census.doubted = append(a.census.doubted, e.ID)
+	}
 	e.AwaitsVolume = e.Needs.AwaitsVolume()
 	if e.Timing.Batch = !e.Claimed && a.footprintOf(ctx, from).IsBatch(); !e.Timing.Batch {
 		e.Timing.Lease = capacity.Lease{TTL: from.TTL, Idle: from.Idle, Max: from.Max}

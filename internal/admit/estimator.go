@@ -92,6 +92,7 @@ func (e *estimator) prepare(ctx context.Context, front []queue.Waiter) (*forecas
 	f := &forecast.Forecast{Snapshot: cycle.Snapshot{Clock: overview.Clock, Now: overview.Now, Policy: cycle.PolicyOf(overview.Settings)}, Notes: map[string]cycle.Note{}}
 	err = e.survey(ctx, capacity.Footprint{}, func(c *census) {
 		f.Waiters = e.waitersOf(ctx, front, c, f.Notes)
+		e.pinWaiters(ctx, f)
 		var wanted []capacity.Footprint
 		for _, w := range f.Waiters {
 			wanted = append(wanted, w.Needs)
@@ -103,6 +104,18 @@ func (e *estimator) prepare(ctx context.Context, front []queue.Waiter) (*forecas
 		f.Occupancy, f.Observed, f.Teams, f.History = c.Occupancy.Clone(), c.observed, c.teams, e.outlook.history
 	})
 	return f, err
+}
+
+// pinWaiters leaves those with volumes without an estimate if it cannot be said where they are.
+func (e *estimator) pinWaiters(ctx context.Context, f *forecast.Forecast) {
+	claimants := make([]*claimant, len(f.Waiters))
+	for i := range f.Waiters {
+		w := &f.Waiters[i]
+		claimants[i] = &claimant{request: w.ID, owner: w.Owner, template: w.Template, refs: w.Needs.Refs(), needs: &w.Needs}
+	}
+	if e.pinVolumes(ctx, claimants...) != nil {
+		f.Waiters = slices.DeleteFunc(f.Waiters, func(w forecast.Waiter) bool { return len(w.Needs.Refs()) > 0 })
+	}
 }
 
 // waitersOf leaves out the requests for which room is not the question, and gathers the others' notes.

@@ -165,6 +165,9 @@ func (l *leader) readAndDecide(ctx context.Context) (*view, cycle.Decision, erro
 	if l.outlook.hasCluster = err == nil; err != nil {
 		return v, cycle.Decision{}, err
 	}
+	if err := l.pinShapes(ctx, &v.Snapshot); err != nil {
+		return v, cycle.Decision{}, err
+	}
 	l.readMounts(ctx, &v.Snapshot)
 	d := cycle.Decide(&v.Snapshot)
 	v.memo = cycle.EncodeKept(v.Room, d)

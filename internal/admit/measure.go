@@ -39,7 +39,7 @@ func (a *Admitter) measure(ctx context.Context, r queue.Request) cycle.Size {
 	}
 	_, preemptible := backstage.GraceOf(template)
 	return cycle.Size{
-		Known: true, Template: template, Preemptible: preemptible, Tasks: planned.Tasks,
+		Known: true, Template: template, Preemptible: preemptible, Tasks: planned.Tasks, Volumes: planned.Volumes,
 		Needs:    capacity.FootprintOf(template.Stages, capacity.ResolveVolumes(planned.Stages, a.cluster.Namespace())),
 		Volatile: planned.Volatile, Partial: planned.Partial, Failure: planned.Failure, PlaceTimeout: planned.PlaceTimeout, Rules: template.OnFailure,
 	}

@@ -109,7 +109,7 @@ func possibleHolders(cluster jobs.Cluster, wanted map[capacity.Mount]bool) []job
 	places := map[place]bool{}
 	for _, n := range cluster.Nodes {
 		for m := range wanted {
-			if m.Csi && len(n.CSINodePlugins) > 0 || !m.Csi && capacity.IsDynamic(n.HostVolumes[m.Source]) {
+			if m.MayBeOn(n) {
 				places[place{n.ID, m.Namespace}] = true
 			}
 		}

@@ -86,14 +86,14 @@ func (a *Admitter) Fits(ctx context.Context, environment string, template *templ
 	}
 	needs = capacity.ResolveVolumes(needs, a.cluster.Namespace())
 	footprint := capacity.FootprintOf(template.Stages, needs)
-	var noTeams error
+	var noTeams, noVolumes error
 	err = a.survey(ctx, footprint, func(c *census) {
 		t := cmp.Or(c.TenantOf(environment), &capacity.Tenant{})
-		noTeams = a.updateTeams(ctx, overview.Teams)
+		noTeams, noVolumes = a.updateTeams(ctx, overview.Teams), a.pinTenant(ctx, &t.Environment, &footprint)
 		reason = cmp.Or(explainQuota(c.stand(quota.History{}, overview.Settings), t, footprint, template),
 			c.ExplainChange(t, footprint, capacity.DecodeKept(overview.Memo)))
 	})
-	return reason, errors.Join(err, noTeams)
+	return reason, errors.Join(err, noTeams, noVolumes)
 }
 
 func specOf(template *templates.Template, inputs []byte) queue.Spec {

@@ -187,8 +187,9 @@ func (l *leader) addDistant(ctx context.Context, v *view, from *listedShape, gen
 			unsized[first.Template]++
 		}
 	}
-	// A personal size may have been that of an earlier head, so it is left to the back page.
-	if from.size.Known && from.generation == generation && !from.size.IsPersonal() && !l.refused[admissionKind{request: first.ID}] {
+	// A personal size may have been that of an earlier head, so it is left to the back page. So is one whose volumes would have to be looked up.
+	if from.size.Known && from.generation == generation && !from.size.IsPersonal() && len(from.size.Volumes) == 0 &&
+		!l.refused[admissionKind{request: first.ID}] {
 		s := l.beginShape(ctx, v, from)
 		s.Size, s.Distant = from.size, true
 		l.addLine(v, &s)
@@ -228,7 +229,8 @@ func (l *leader) findPool(ctx context.Context, v *view, h *queue.Head) string {
 // addLine gives a shape the requests behind its first, if the first's size is theirs too.
 func (l *leader) addLine(v *view, s *cycle.Shape) {
 	read, deep := v.lines[s.Key]
-	if !deep || !s.Size.Known || s.Size.IsPersonal() || read.Line[0].ID != s.Heads[0].ID {
+	// After a request with volumes the cycle ends, since the next may have to go where this one makes them.
+	if !deep || !s.Size.Known || s.Size.IsPersonal() || len(s.Size.Volumes) > 0 || read.Line[0].ID != s.Heads[0].ID {
 		return
 	}
 	for _, h := range read.Line[1:] {

@@ -5,10 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/usherq/usher/internal/admit/cycle"
 	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/base/volumeref"
 	"github.com/usherq/usher/queue"
 )
 
@@ -139,7 +141,7 @@ func keyOf(h queue.Head) string {
 	if share.Line != "" {
 		key += "@" + share.Line
 	}
-	if share.Room != "" {
+	if share.Room != "" || strings.HasPrefix(h.Shape, volumeref.ShapeMark) {
 		key += "^" + h.ID
 	}
 	return key

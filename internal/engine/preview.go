@@ -121,6 +121,8 @@ func (p *previewer) planStage(ctx context.Context, def *templates.Stage) error {
 		}
 	} else if err := p.planAction(ctx, def, s, want, &step); err != nil {
 		return err
+	} else if standIn, ok := plan.StandIn(def, want); ok {
+		p.known[def.Name] = standIn
 	}
 	p.plan.Steps = append(p.plan.Steps, step)
 	return nil

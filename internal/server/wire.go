@@ -11,6 +11,7 @@ import (
 	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/engine/collect"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/kinds/volume"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/registry/mirror"
 	"github.com/usherq/usher/internal/schedule"
@@ -100,6 +101,9 @@ func (s *Server) wireKinds(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	s.api.Volumes = volume.New(volume.Options{
+		Store: volume.NewStore(s.redis, s.prefix), Queue: s.queue, Nomad: volume.Connect(s.jobs), Logger: s.log,
+	})
 	s.kinds, err = kinds.New(ctx, kinds.Options{
 		Redis: s.redis, Prefix: s.prefix,
 		BuiltIn: []stages.Module{
@@ -109,6 +113,7 @@ func (s *Server) wireKinds(ctx context.Context) error {
 			s.gateway.Kind(),
 			kinds.Secret{},
 			kinds.Shared{Queue: s.queue},
+			s.api.Volumes,
 		},
 		KeyID: func(ctx context.Context) (string, error) {
 			key, err := s.ring.Current(ctx)
@@ -128,15 +133,16 @@ func (s *Server) wireEngine(context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	s.api.Volumes.Planner = s.admitter
 	s.engine = engine.New(engine.Options{
-		Queue: s.queue, Templates: s.templates, Kinds: s.kinds, Jobs: s.jobs,
+		Queue: s.queue, Templates: s.templates, Kinds: s.api.Volumes.Guard(s.kinds), Jobs: s.jobs,
 		Workloads: workload.New(workload.Options{Jobs: workload.Connect(s.jobs), Health: s.health, Installation: s.options.Installation}),
 		Room:      s.admitter, Steer: admit.Steer, ReadOnly: kinds.ReadOnly, Outages: s.outages,
 		Store: s.api.Store, Collector: collect.New(collect.Connect(s.jobs.API()), s.api.Store, s.options.Kept),
 		Installation: s.options.Installation, Address: cmp.Or(s.options.Advertise, s.URL()),
 		Sizes: s.options.Sizes, SweepEvery: s.options.SweepEvery, Logger: s.log,
 	})
-	s.duties.add(s.admitter.Run, s.engine.Run)
+	s.duties.add(s.admitter.Run, s.engine.Run, s.api.Volumes.Run)
 	s.run(func(ctx context.Context) { s.nodes.Run(ctx, s.admitter.Invalidate) })
 	return nil
 }

@@ -38,6 +38,8 @@ type Misfit struct {
 	demand *jobs.Demand
 	// first is set if no other allocation of the request had been placed.
 	first bool
+	// anywhere is set if its volume's node is only one of several that were tried.
+	anywhere bool
 	// short is the resource that was lacking, want how much of it was needed,
 	// and most the largest amount that a matching node had free. Short is
 	// empty if no node matches, or if distinct_hosts ruled out those that do.
@@ -49,6 +51,11 @@ type Misfit struct {
 // and leaves the room as it was. If all of it fits, misfit is nil; otherwise
 // the portions are those found before the misfit.
 func (r *Room) Place(b Candidate) ([]Portion, *Misfit) {
+	_, portions, failed := r.Site(b)
+	return portions, failed
+}
+
+func (r *Room) placeStages(b Candidate) ([]Portion, *Misfit) {
 	portions, failed := r.placeInOrder(b, b.Needs.Stages)
 	if failed == nil || failed.first || len(b.Needs.Stages) < 2 {
 		return portions, failed

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/jobs"
 )
 
 const (
@@ -44,9 +45,17 @@ func describeLack(m *Misfit) (words string) {
 	case m.short == Allocations:
 		words = "every node runs as many allocations as it may"
 	default:
-		words = fmt.Sprintf("needs %s; the largest free slot is %s", m.short.quantity(m.want), m.short.quantity(m.most))
+		words = fmt.Sprintf("needs %s; the largest free slot is %s", m.short.quantity(m.want), m.short.quantity(m.most)) + besideVolume(m)
 	}
 	return words
+}
+
+// besideVolume says so if only one node was in question.
+func besideVolume(m *Misfit) string {
+	if refs := (Footprint{Stages: []StageNeeds{{Groups: []jobs.Demand{*m.demand}}}}).Refs(); len(refs) > 0 && !m.anywhere {
+		return fmt.Sprintf(" on the node of volume %q", refs[0].Stage)
+	}
+	return ""
 }
 
 // ExplainKept explains a misfit that is due only to what is being kept.
@@ -74,8 +83,8 @@ func ExplainNeverFits(m *Misfit, matcher *matcher) failure.Failure {
 		f = failure.New(failure.NoRoom, "the cluster could never hold all of it: volume %q takes one writer at a time, and group %q would be a second",
 			m.short.volumeName(), m.demand.Group)
 	case m.first:
-		f = failure.New(failure.NoRoom, "no node could ever hold it: it needs %s and the largest has %s",
-			m.short.quantity(m.want), m.short.quantity(m.most))
+		f = failure.New(failure.NoRoom, "no node could ever hold it: it needs %s and the largest has %s%s",
+			m.short.quantity(m.want), m.short.quantity(m.most), besideVolume(m))
 	default:
 		f = failure.New(failure.NoRoom, "the cluster could never hold all of it: group %q needs %s, and beside the rest at most %s would be left on a node",
 			m.demand.Group, m.short.quantity(m.want), m.short.quantity(m.most))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/usherq/usher/internal/base/volumeref"
 	"github.com/usherq/usher/jobs"
 )
 
@@ -74,6 +75,7 @@ func mountOf(v jobs.Volume) (Mount, bool) {
 		}
 		return m, true
 	}
+	m.Source, _ = volumeref.Family(m.Source)
 	switch single := api.HostVolumeAccessMode(v.AccessMode) == api.HostVolumeAccessModeSingleNodeSingleWriter; {
 	case single && v.ReadOnly:
 		m.use = useUnwritten
@@ -96,7 +98,28 @@ func (m Mount) resource() resource {
 
 // countsOn is false for a host volume from the node's own configuration, which
 // has no ID, and whose access mode Nomad ignores.
-func (m Mount) countsOn(n *node) bool { return m.Csi || IsDynamic(n.HostVolumes[m.Source]) }
+// One of Usher's own counts before it is made.
+func (m Mount) countsOn(n *node) bool {
+	return m.Csi || m.isOwn() || IsDynamic(n.HostVolumes[m.Source])
+}
+
+func (m Mount) isOwn() bool {
+	_, own := volumeref.Family(m.Source)
+	return own
+}
+
+// MayBeOn reports whether an allocation on the node could have the mount.
+func (m Mount) MayBeOn(n *api.Node) bool {
+	if m.Csi {
+		return len(n.CSINodePlugins) > 0
+	}
+	for name, volume := range n.HostVolumes {
+		if IsDynamic(volume) && (name == m.Source || strings.HasPrefix(name, m.Source) && m.isOwn()) {
+			return true
+		}
+	}
+	return false
+}
 
 func IsDynamic(volume *api.HostVolumeInfo) bool { return volume != nil && volume.ID != "" }
 
@@ -109,6 +132,7 @@ func MountsOf(d *jobs.Demand) []Mount {
 		}
 	}
 	for source, writable := range d.HostVolumes {
+		source, _ := volumeref.Family(source)
 		if writable && !slices.ContainsFunc(mounts, func(m Mount) bool { return !m.Csi && m.Source == source }) {
 			mounts = append(mounts, Mount{Source: source, use: useShared})
 		}
@@ -158,7 +182,7 @@ func (n *node) freeOfVolume(r resource) int {
 // hasVolumes reports whether the node has every host volume that the allocation mounts.
 func (n *node) hasVolumes(u unit) bool {
 	for source := range u.HostVolumes {
-		if n.HostVolumes[source] == nil {
+		if ref, ok := volumeref.Parse(source); ok && ref.Node != "" && ref.Node != n.ID || !ok && n.HostVolumes[source] == nil {
 			return false
 		}
 	}
@@ -235,9 +259,10 @@ func awaitedBy(d *jobs.Demand) []Mount {
 
 func (f Footprint) AwaitsVolume() bool { return len(f.Awaited()) > 0 }
 
-// HasVolumesOf reports whether f has every volume that other would wait for.
+// HasVolumesOf reports whether f has every volume that other would wait for, and other is tied to no node by one.
 func (f Footprint) HasVolumesOf(other Footprint) bool {
-	return !slices.ContainsFunc(other.Awaited(), func(m Mount) bool { return !slices.Contains(f.Awaited(), m) })
+	return !slices.ContainsFunc(other.Refs(), func(ref volumeref.Ref) bool { return ref.Node != "" }) &&
+		!slices.ContainsFunc(other.Awaited(), func(m Mount) bool { return !slices.Contains(f.Awaited(), m) })
 }
 
 // VolumeHolders returns only the stages that have a volume to wait for.

@@ -1,6 +1,7 @@
 package cycle
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -159,6 +160,9 @@ func (c *cycle) considerShape(s *Shape) {
 		c.setReason(s, "cannot work out what it needs: "+s.Size.Outage)
 	case s.Size.Failure != nil:
 		c.handleStuck(s, *s.Size.Failure)
+	case s.Size.Obstacle != "":
+		// It holds nobody up, and waits for as long as it takes: failing it would not bring its files back.
+		c.writeNote(s, Note{Reason: s.Size.Obstacle, Stuck: cmp.Or(s.Note.Stuck, c.Clock.UnixMilli())})
 	case len(s.Size.Tasks) > 0:
 		c.Approvals = append(c.Approvals, approvalNeed{first.ID, s.Size.Tasks})
 	case c.HaltReason == "" && c.takeWarmWithinQuota(s):

@@ -42,7 +42,9 @@ func (c *cycle) place(s *Shape, b *capacity.Candidate) ([]capacity.Portion, *cap
 		}
 	}
 	b.Needs.Avoid = c.Room.KeptNodes()
-	return c.Room.Place(*b)
+	sited, portions, lacks := c.Room.Site(*b)
+	b.Needs = sited
+	return portions, lacks
 }
 
 // longestStay is how long a shape's first request could have its room, or zero if nothing bounds that.

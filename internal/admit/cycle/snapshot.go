@@ -7,6 +7,7 @@ import (
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/admit/capacity"
 	"github.com/usherq/usher/internal/admit/quota"
+	"github.com/usherq/usher/internal/base/volumeref"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
@@ -100,6 +101,9 @@ type Size struct {
 	Preemptible bool
 
 	Needs capacity.Footprint
+	// Volumes has those of its stages. Obstacle says why one request cannot have one of them, whatever room there is.
+	Volumes  []volumeref.Ref
+	Obstacle string
 	// Partial is set if Needs may lack a stage that could not be planned.
 	Partial bool
 	// Volatile is set if a module outside Usher had a say, and may answer otherwise in time.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/hashicorp/nomad/api"
 
+	"github.com/usherq/usher/internal/base/volumeref"
 	"github.com/usherq/usher/jobs"
 )
 
@@ -27,10 +28,11 @@ func Mismatch(d jobs.Demand, node *api.Node) string {
 			return why
 		}
 	}
-	return closedNode(node)
+	return Closed(node)
 }
 
-func closedNode(node *api.Node) string {
+// Closed says why a node takes no work, or returns "".
+func Closed(node *api.Node) string {
 	switch {
 	case node.Status != api.NodeStatusReady:
 		return "node is " + cmp.Or(node.Status, "not ready")
@@ -87,6 +89,12 @@ func driverMismatch(d jobs.Demand, node *api.Node) string {
 
 func volumeMismatch(d jobs.Demand, node *api.Node) string {
 	for _, source := range slices.Sorted(maps.Keys(d.HostVolumes)) {
+		if ref, ok := volumeref.Parse(source); ok {
+			if ref.Node != "" && ref.Node != node.ID {
+				return fmt.Sprintf("not the node of volume %q", ref.Stage)
+			}
+			continue
+		}
 		volume := node.HostVolumes[source]
 		if volume == nil {
 			return fmt.Sprintf("missing host volume %q", source)

@@ -40,6 +40,7 @@ func (p *Planner) Check(ctx context.Context, template *templates.Template) ([]st
 	}
 	for _, stage := range template.Stages {
 		c.checkConnections(stage)
+		c.checkVolumes(stage)
 	}
 	for _, output := range template.OutputBlocks {
 		for _, reference := range output.References {

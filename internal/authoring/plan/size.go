@@ -10,6 +10,7 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/access/sensitive"
+	"github.com/usherq/usher/internal/base/volumeref"
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/kinds/remote"
 	"github.com/usherq/usher/jobs"
@@ -22,6 +23,8 @@ import (
 type Size struct {
 	// Stages is keyed by name.
 	Stages map[string][]jobs.Demand
+	// Volumes has those that its stages give. The demands name them by reference.
+	Volumes []volumeref.Ref
 	// PlaceTimeout is the shortest that a stage sets, or zero.
 	PlaceTimeout time.Duration
 	// Tasks are demanded by stages with no parents, so they can be asked for
@@ -44,6 +47,8 @@ type sizing struct {
 	template *templates.Template
 	scope    templates.Scope
 	request  stages.Request
+	// plugins has that of each volume, by its reference.
+	plugins map[string]string
 }
 
 // Size plans every stage that may run. A stage whose outcome is in the scope is
@@ -54,7 +59,7 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 	outcomes := map[string]templates.Outcome{}
 	maps.Copy(outcomes, scope.Stages)
 	scope.Stages = outcomes
-	s := sizing{p, template, scope, request}
+	s := sizing{p, template, scope, request, map[string]string{}}
 
 	for _, stage := range template.Stages {
 		instance, err := template.Evaluate(stage.Name, scope)
@@ -64,7 +69,9 @@ func (p *Planner) Size(ctx context.Context, template *templates.Template, scope 
 		}
 		if err == nil {
 			size.secrets.Add(instance.Secrets...)
+			instance.Provisional = instance.Provisional || size.usesStandIn(stage)
 			err = s.sizeStage(ctx, &size, stage, instance)
+			s.noteVolume(&size, stage, instance)
 		}
 		f, refused := errors.AsType[*failure.Failure](err)
 		if err != nil && !refused {

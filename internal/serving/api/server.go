@@ -24,6 +24,7 @@ import (
 	"github.com/usherq/usher/internal/base/spelling"
 	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/kinds"
+	"github.com/usherq/usher/internal/kinds/volume"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/schedule"
 	"github.com/usherq/usher/internal/server/doctor"
@@ -64,6 +65,7 @@ type Options struct {
 	// Store has the files that batches have written.
 	Store     *kept.Store
 	Schedules *schedule.Store
+	Volumes   *volume.Keeper
 
 	// Auth says who is calling; without it, authentication is off.
 	Auth        *auth.Authenticator
@@ -113,6 +115,7 @@ func New(options Options) *Server {
 	s.logRoutes()
 	s.fileRoutes()
 	s.orphanRoutes()
+	s.volumeRoutes()
 	s.queueRoutes()
 	s.settingRoutes()
 	s.capacityRoutes()

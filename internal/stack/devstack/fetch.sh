@@ -7,6 +7,7 @@
 # releases.hashicorp.com.
 
 NOMAD=1.6.3
+NOMAD_NEW=1.11.3
 CONSUL=1.7.3
 VALKEY=9.1.0
 
@@ -85,6 +86,14 @@ servers() {
 	has_consul || from_hashicorp consul $CONSUL "$tools/bin" || need "Consul $CONSUL as $tools/bin/consul"
 	has_redis || link_system_redis || { "${1:-false}" && link_system_redis; } ||
 		need "Redis 7 or later, or Valkey, on PATH"
+}
+
+# nomad_new puts a Nomad that has dynamic host volumes into $tools/nomad-new/bin.
+nomad_new() {
+	is_version "$tools/nomad-new/bin/nomad" $NOMAD_NEW ||
+		from_conda "$tools/nomad-new" nomad=$NOMAD_NEW ||
+		from_hashicorp nomad $NOMAD_NEW "$tools/nomad-new/bin" ||
+		need "Nomad $NOMAD_NEW as $tools/nomad-new/bin/nomad"
 }
 
 missing=

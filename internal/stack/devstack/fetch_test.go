@@ -13,7 +13,7 @@ import (
 // standInMamba makes programs that only say their versions, in the prefix that it is given.
 const standInMamba = `#!/bin/sh
 mkdir -p "$5/bin" && cd "$5/bin"
-printf '#!/bin/sh\necho v1.6.3' >nomad
+for last; do case $last in nomad=*) printf '#!/bin/sh\necho v%s' "${last#*=}" >nomad ;; esac; done
 printf '#!/bin/sh\necho v1.7.3' >consul
 printf '#!/bin/sh\n' >redis-server
 chmod +x nomad consul redis-server
@@ -46,7 +46,7 @@ func TestMissingServersAreFetchedIntoTheCacheOnce(t *testing.T) {
 	var said strings.Builder
 	for range 2 {
 		t.Setenv("USHER_TOOLS", "")
-		if err := devstack.FetchMissing(t.Context(), &said); err != nil {
+		if err := devstack.FetchMissing(t.Context(), devstack.Options{}, &said); err != nil {
 			t.Fatalf("%v\n%s", err, &said)
 		}
 		if nomad, err := devstack.Find("nomad"); !strings.HasPrefix(nomad, home) {
@@ -61,7 +61,7 @@ func TestMissingServersAreFetchedIntoTheCacheOnce(t *testing.T) {
 func TestServersThatCannotBeFetchedAreNamed(t *testing.T) {
 	bareMachine(t)
 	var said strings.Builder
-	err := devstack.FetchMissing(t.Context(), &said)
+	err := devstack.FetchMissing(t.Context(), devstack.Options{}, &said)
 	if err == nil || !strings.Contains(err.Error(), "USHER_TOOLS") || !strings.Contains(said.String(), "Nomad 1.6.3") {
 		t.Errorf("got %v after:\n%s", err, &said)
 	}
@@ -71,8 +71,28 @@ func TestNothingIsFetchedForWhoeverSetsUsherTools(t *testing.T) {
 	_, home := bareMachine(t)
 	t.Setenv("USHER_TOOLS", t.TempDir())
 	var said strings.Builder
-	err := devstack.FetchMissing(t.Context(), &said)
+	err := devstack.FetchMissing(t.Context(), devstack.Options{}, &said)
 	if files, _ := os.ReadDir(home); err != nil || said.Len() > 0 || len(files) > 0 {
 		t.Errorf("got %v, the files %v and:\n%s", err, files, &said)
+	}
+}
+
+func TestTheNewerNomadIsFetchedOnlyWhenAskedFor(t *testing.T) {
+	path, home := bareMachine(t)
+	if err := os.WriteFile(filepath.Join(path, "micromamba"), []byte(standInMamba), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	var said strings.Builder
+	for _, newer := range []bool{false, true, true} {
+		t.Setenv("USHER_TOOLS", "")
+		if err := devstack.FetchMissing(t.Context(), devstack.Options{NewNomad: newer, NoConsul: newer}, &said); err != nil {
+			t.Fatalf("%v\n%s", err, &said)
+		}
+		if _, err := os.Stat(filepath.Join(os.Getenv("USHER_TOOLS"), "nomad-new", "bin", "nomad")); (err == nil) != newer {
+			t.Errorf("asked for: %t, but below %s: %v", newer, home, err)
+		}
+	}
+	if strings.Count(said.String(), "Installing") != 2 {
+		t.Errorf("want two installations in three starts, got:\n%s", &said)
 	}
 }

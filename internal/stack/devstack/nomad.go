@@ -33,7 +33,7 @@ type nomadConfig struct {
 	Client                       *ClientOptions
 	Dynamic                      *Ports
 
-	AllocDir, CNIPath, InfraImage string
+	AllocDir, VolumesDir, CNIPath, InfraImage string
 
 	FastHeartbeat, NoConsul, Docker, Exec, Mock, NoCgroups, Darwin bool
 }
@@ -138,6 +138,9 @@ func (s *Stack) launchAgent(agent *Agent, isServer bool, client *ClientOptions, 
 		FastHeartbeat: s.options.FastHeartbeat, NoConsul: s.options.NoConsul, Docker: s.options.Docker,
 		NoCgroups: s.noCgroups, Darwin: runtime.GOOS == "darwin", Exec: s.options.Exec, Mock: s.options.Mock,
 		AllocDir: s.allocDir(agent), CNIPath: s.options.CNIPath, InfraImage: s.options.InfraImage,
+	}
+	if s.options.NewNomad {
+		config.VolumesDir = config.AllocDir + "-volumes" // A task that runs as another user could not reach Nomad's own folder.
 	}
 	for _, server := range s.NomadServers {
 		config.Servers = append(config.Servers, server.ports[0])

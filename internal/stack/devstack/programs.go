@@ -47,7 +47,8 @@ func findNewNomad() (string, error) {
 	if path, ok := firstIn(dirs, "nomad"); ok {
 		return path, nil
 	}
-	return "", fmt.Errorf("the newer Nomad is not in .tools/nomad-new/bin; run `make test-tools`: %w", exec.ErrNotFound)
+	return "", fmt.Errorf("the newer Nomad is not in nomad-new/bin below $USHER_TOOLS or .tools; "+
+		"unset that variable, or run `make test-tools` in Usher's source folder: %w", exec.ErrNotFound)
 }
 
 func toolDirs(below ...string) []string {

@@ -17,9 +17,11 @@ local function first_in(set)
 end
 
 -- shape_of sets apart those that must not wait behind others of their size: a request whose approvals
--- are in, those of each line, and one for which others are being preempted. keyOf in package admit does the same.
+-- are in, those of each line, one for which others are being preempted, and one with volumes, whose
+-- shape begins with z. keyOf in package admit does the same.
 local function shape_of(r)
-  return r.shape .. (r.approved and '!' or '') .. (r.line and '@' .. r.line or '') .. (r.room and '^' .. r.id or '')
+  local alone = r.room or string.sub(r.shape, 1, 1) == 'z'
+  return r.shape .. (r.approved and '!' or '') .. (r.line and '@' .. r.line or '') .. (alone and '^' .. r.id or '')
 end
 
 -- rank_shape orders a shape by its best head, or forgets a shape that has none.
