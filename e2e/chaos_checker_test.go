@@ -21,6 +21,11 @@ func (c *chaosRun) check() []string {
 		if t.id != "" && !t.last.Ended() && len(t.wrongs) == 0 {
 			c.insist(t, http.MethodGet, "/job/"+t.id, nil)
 		}
+		// A replica that was frozen may carry out a call to sleep long after its client has given up on it.
+		if t.habit == nap && t.last.State == "asleep" && t.last.Failure == nil && t.repeats > 0 {
+			t.repeats--
+			c.insist(t, http.MethodPost, "/job/"+t.id+"/wake", nil)
+		}
 		violations = slices.Concat(violations, t.wrongs, c.checkOutcome(t))
 	}
 	jobs, err := c.nomadJobs()
@@ -63,7 +68,11 @@ func (c *chaosRun) checkOutcome(t *ticket) []string {
 		return []string{fmt.Sprintf("ended: request %s was claimed, and ended unasked: %s", t.id, t.last)}
 	case t.last.Ended():
 		return []string{fmt.Sprintf("lost: request %s ended unasked: %s", t.id, t.last)}
-	case state != "claimed" || t.deleted:
+	case t.habit == doze && t.sleptIn != "" && state == "asleep" && !t.deleted:
+		return nil
+	case state == "claimed" && t.sleptIn != "" && environmentOf(t.last) != t.sleptIn:
+		return []string{fmt.Sprintf("lost: request %s slept in environment %s, and is now %s", t.id, t.sleptIn, t.last)}
+	case state != "claimed" || t.deleted || t.habit == doze && t.sleptIn != "":
 		return []string{fmt.Sprintf("stuck: request %s (deleted: %t): %s", t.id, t.deleted, t.last)}
 	}
 	url := t.last.Output("url")
@@ -118,7 +127,7 @@ func (c *chaosRun) checkOwnership() (violations []string) {
 func (c *chaosRun) checkJobs(jobs []*nomad.Job) (violations []string) {
 	live := map[string]bool{}
 	for _, t := range c.tickets {
-		live[t.id] = !t.last.Ended()
+		live[t.id] = !t.last.Ended() && t.last.State != "asleep"
 	}
 	environments := map[string]string{}
 	for _, job := range jobs {

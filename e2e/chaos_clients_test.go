@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"strings"
 	"time"
 )
 
@@ -16,6 +17,8 @@ const (
 	hold        habit = iota // keeps it until the round has been checked
 	useAndLeave              // releases it soon after the claim
 	walkAway                 // cancels it at some moment, whatever its state
+	doze                     // puts it to sleep soon after the claim
+	nap                      // and wakes it soon after that
 )
 
 // ticket is one client's log of one request.
@@ -28,6 +31,8 @@ type ticket struct {
 	submitted time.Time
 	id        string // set once the request is acknowledged
 	deleted   bool   // set before DELETE is sent
+	sleptIn   string // the environment that was put to sleep
+	repeats   int    // how many of its calls got no answer
 	last      request
 	jobs      map[string]bool // every job that the request was ever said to have
 	wrongs    []string        // the first thing that the client saw that should never happen
@@ -41,7 +46,7 @@ func (c *chaosRun) newTicket(template string, habit habit) *ticket {
 
 func (c *chaosRun) drawTicket(random *rand.Rand) *ticket {
 	templates := []string{"single", "single", "chain", "pooled", "succeeds", "fails"}
-	habits := []habit{hold, hold, useAndLeave, walkAway}
+	habits := []habit{hold, hold, useAndLeave, walkAway, doze, nap, nap}
 	t := c.newTicket(templates[len(c.tickets)%len(templates)], habits[random.IntN(len(habits))])
 	t.patience = time.Duration(random.Int64N(int64(3 * time.Second)))
 	return t
@@ -56,14 +61,37 @@ func (c *chaosRun) play(t *ticket) {
 		return
 	}
 	deadline := time.Now().Add(settleTime)
-	for t.habit == useAndLeave && t.last.State != "claimed" && !t.last.Ended() {
+	for t.habit != walkAway && t.last.State != "claimed" && !t.last.Ended() {
 		if !c.insist(t, http.MethodGet, "/job/"+t.id+"?wait=2s", nil) || time.Now().After(deadline) {
 			return // the checker will find it stuck
 		}
 	}
 	time.Sleep(t.patience)
+	if t.habit == doze || t.habit == nap {
+		c.sleepAndWake(t)
+		return
+	}
 	t.deleted = true
 	c.insist(t, http.MethodDelete, "/job/"+t.id, nil)
+}
+
+func (c *chaosRun) sleepAndWake(t *ticket) {
+	if t.last.State != "claimed" {
+		return
+	}
+	t.sleptIn = environmentOf(t.last)
+	if c.insist(t, http.MethodPost, "/job/"+t.id+"/sleep", nil) && t.habit == nap {
+		time.Sleep(t.patience)
+		c.insist(t, http.MethodPost, "/job/"+t.id+"/wake", nil)
+	}
+}
+
+// environmentOf reads it from the name of a job, usher-ENVIRONMENT-N.
+func environmentOf(r request) string {
+	if len(r.NomadJobs) == 0 {
+		return ""
+	}
+	return strings.Split(r.NomadJobs[0], "-")[1]
 }
 
 // insist repeats a call on one replica after another until it is answered, as
@@ -77,6 +105,7 @@ func (c *chaosRun) insist(t *ticket, method, path string, body any) bool {
 		if err == nil && answer.Status != http.StatusServiceUnavailable {
 			return t.log(answer)
 		}
+		t.repeats++
 	}
 	return t.wrong("unanswered: %s %s", method, path)
 }

@@ -258,7 +258,9 @@ func (c *chaosRun) tally() map[string]int {
 		if starts, _ := c.ledger(ticket, "starts"); len(starts) > 1 {
 			states["of all these, batches run again after a drain"]++
 		}
-		if states[ticket.outcome()]++; ticket.last.Epoch > 1 {
+		if states[ticket.outcome()]++; ticket.sleptIn != "" {
+			states["of all these, "+map[habit]string{doze: "put to sleep", nap: "put to sleep and woken"}[ticket.habit]]++
+		} else if ticket.last.Epoch > 1 {
 			states["of all these, started over"]++
 		}
 	}

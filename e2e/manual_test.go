@@ -32,6 +32,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/revisions.md":    tryRevisions,
 	"docs/schedules.md":    trySchedules,
 	"docs/security.md":     trySecurity,
+	"docs/sleep.md":        trySleep,
 	"docs/supervision.md":  trySupervision,
 	"docs/teams.md":        tryTeams,
 	"docs/templates.md":    tryTemplates,

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
+	"sync"
 	"syscall"
 	"time"
 
@@ -196,7 +197,13 @@ func (w *twins) awaitFirstAllocations(status string) {
 	})
 }
 
+// oneDrain keeps the cases' drains apart. While Nomad's drainer marks one node's allocations to move, it misses the
+// ends of another's, and that node then drains until its deadline.
+var oneDrain sync.Mutex
+
 func (w *twins) drainNode() {
+	oneDrain.Lock()
+	defer oneDrain.Unlock()
 	_, err := w.nomad.Nodes().UpdateDrain(w.node.NodeID, &nomad.DrainSpec{Deadline: time.Hour}, false, nil)
 	w.must(err)
 	w.awaitFirstAllocations(nomad.AllocClientStatusComplete)

@@ -258,9 +258,5 @@ func (s *Server) createOrChange(ctx context.Context, body *wire.Declaration, sub
 	if err != nil {
 		return r, "", err
 	}
-	r, change, err := s.Queue.Change(ctx, r.ID, queue.ChangeOptions{Spec: spec, Replace: body.Replace})
-	if err == nil {
-		r, err = s.resubmitted(ctx, r, backstage.LeaseOf(template))
-	}
-	return r, change, err
+	return s.resubmit(ctx, r.ID, queue.ChangeOptions{Spec: spec, Replace: body.Replace}, backstage.LeaseOf(template))
 }

@@ -2,6 +2,7 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 
 	"github.com/usherq/usher/internal/base/backstage"
@@ -51,23 +52,20 @@ func (s *Server) actAndAwait(ctx context.Context, in *sleepInput, done func(queu
 	})
 }
 
-// resubmitted does what else a submission means to the live request of its name: that it is wanted now.
-func (s *Server) resubmitted(ctx context.Context, r queue.Request, lease backstage.Lease) (queue.Request, error) {
-	sleeper, dormant := backstage.SleepOf(s.Queue), backstage.DormancyOf(&r).Environment != ""
-	if !lease.Renew && !dormant {
-		return r, nil
-	}
-	var err error
+// resubmit changes the live request of a name. That also says that it is wanted now, so it is woken.
+func (s *Server) resubmit(ctx context.Context, id string, options queue.ChangeOptions, lease backstage.Lease) (queue.Request, string, error) {
+	sleeper := backstage.SleepOf(s.Queue)
 	if lease.Renew {
-		err = sleeper.Renew(ctx, r.ID)
+		if err := sleeper.Renew(ctx, id); err != nil && !errors.Is(err, queue.ErrConflict) { // If it has just ended, Change says so.
+			return queue.Request{}, "", err
+		}
 	}
-	if err == nil && dormant {
-		err = sleeper.Wake(ctx, r.ID, doneBy(ctx, "woken"))
+	r, change, err := s.Queue.Change(ctx, id, options)
+	if err != nil || backstage.DormancyOf(&r).Environment == "" {
+		return r, change, err
 	}
-	if err != nil {
-		return r, err
+	if err = sleeper.Wake(ctx, id, doneBy(ctx, "woken")); err == nil {
+		r, err = s.Queue.Get(ctx, id)
 	}
-	now, err := s.Queue.Get(ctx, r.ID)
-	now.LastEvent, now.Change = r.LastEvent, r.Change // Whoever follows the change from here must miss none of it.
-	return now, err
+	return r, change, err
 }
