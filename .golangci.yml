@@ -79,7 +79,7 @@ linters:
           deny:
             - { pkg: github.com/usherq/usher, desc: a leaf imports nothing of ours }
         pure:
-          files: ["${base-path}/failure/**", "**/internal/**/{capacity,cycle,decide,feasible,forecast,jobwarn,machine,quota,timetable}/**", "!**/capacitytest/**", "!$test"]
+          files: ["${base-path}/failure/**", "**/internal/**/{capacity,course,cycle,decide,feasible,forecast,jobwarn,machine,quota,timetable}/**", "!**/capacitytest/**", "!$test"]
           list-mode: lax
           allow: [net/netip, net/url]
           deny:
@@ -137,7 +137,7 @@ linters:
     rules:
       - path: _test\.go
         linters: [bodyclose, forbidigo, gocognit]
-      - path-except: ^failure/|/(capacity|cycle|decide|feasible|forecast|jobwarn|machine|quota|timetable)/
+      - path-except: ^failure/|/(capacity|course|cycle|decide|feasible|forecast|jobwarn|machine|quota|timetable)/
         linters: [forbidigo]
 
 formatters:

@@ -52,7 +52,7 @@ lint: export GOGC = 400
 lint: lint-js lint-lua ## Run golangci-lint, import rules included, lint-js and lint-lua
 	@scripts/tools.sh lint
 	. scripts/goflags.sh && .tools/lint/bin/golangci-lint run
-	@! grep -rnE --include='*.go' --exclude='*_test.go' '^\s*(go |select \{)' failure $$(find internal -type d | grep -E '/(capacity|cycle|decide|feasible|forecast|jobwarn|machine|quota|timetable)$$') || \
+	@! grep -rnE --include='*.go' --exclude='*_test.go' '^\s*(go |select \{)' failure $$(find internal -type d | grep -E '/(capacity|course|cycle|decide|feasible|forecast|jobwarn|machine|quota|timetable)$$') || \
 		{ echo "A pure package starts no goroutine." >&2; exit 1; }
 
 lint-js: ## Run ESLint and the type checker on the console's modules

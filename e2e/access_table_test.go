@@ -98,6 +98,15 @@ var accessTable = map[string]refusals{
 	"GET /volumes":           forSignedIn, // each owner sees their own
 	"DELETE /volumes/{name}": forSignedIn,
 
+	"GET /rollouts":                    forOperators,
+	"POST /rollouts":                   forOperators,
+	"POST /rollouts/plans":             forOperators,
+	"GET /rollouts/{rollout}":          forOperators,
+	"GET /rollouts/{rollout}/requests": forOperators,
+	"POST /rollouts/{rollout}/pause":   forOperators,
+	"POST /rollouts/{rollout}/resume":  forOperators,
+	"POST /rollouts/{rollout}/undo":    forOperators,
+
 	"GET /approvals":               forSignedIn,
 	"GET /approvals/{id}":          forOwner,
 	"POST /approvals/{id}/approve": forOwner,

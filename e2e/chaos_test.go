@@ -43,7 +43,8 @@ type chaosRun struct {
 	clients []*devstack.Agent // the nodes beside the server's own
 	ledgers string            // the folder in which batches count their runs
 	proxies []*teststack.FaultProxy
-	targets sync.Map // a lock for each server, so that two faults never handle one at once
+	rolled  []*ticket // the requests of this round's rollout
+	targets sync.Map  // a lock for each server, so that two faults never handle one at once
 
 	mu        sync.Mutex
 	tickets   []*ticket
@@ -73,6 +74,7 @@ func TestChaos(t *testing.T) {
 	for round := range rounds {
 		share := func(total, round int) int { return total * round / rounds }
 		c.round(random, share(*chaosRequests, round+1)-share(*chaosRequests, round), faults[share(len(faults), round):share(len(faults), round+1)])
+		c.settle(c.checkRollout)
 		c.settle(c.check)
 		c.releaseAll()
 	}
@@ -171,6 +173,7 @@ func (c *chaosRun) round(random *rand.Rand, requests int, faults []fault) {
 		ticket := c.drawTicket(random)
 		at(time.Duration(random.Int64N(int64(window))), func() { c.play(ticket) })
 	}
+	at(0, c.drawRollout(requests))
 	for i, fault := range faults {
 		at(timePerFault*time.Duration(i+1), func() { c.cause(fault) })
 	}
@@ -268,6 +271,7 @@ func (c *chaosRun) tally() map[string]int {
 }
 
 func (c *chaosRun) pushTemplates() {
+	c.usher.Push("single", rolledTemplate())
 	c.usher.Push("single", chaosTemplate(false, 0))
 	c.usher.Push("chain", chaosTemplate(true, 0))
 	c.usher.Push("pooled", chaosTemplate(true, 2))

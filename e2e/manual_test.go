@@ -30,6 +30,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/registry.md":     tryRegistry,
 	"docs/results.md":      tryResults,
 	"docs/revisions.md":    tryRevisions,
+	"docs/rollouts.md":     tryRollouts,
 	"docs/schedules.md":    trySchedules,
 	"docs/security.md":     trySecurity,
 	"docs/sleep.md":        trySleep,

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 // The states of a change.
@@ -55,6 +56,9 @@ type changeArgs struct {
 	ID        string `json:"id"`
 	Change    string `json:"change"`
 	IfChanges *int   `json:"if_changes,omitempty"`
+
+	IfState string                  `json:"if_state,omitempty"`
+	Rollout *backstage.RolloutWrite `json:"rollout,omitempty"`
 }
 
 type planArgs struct {

@@ -23,6 +23,7 @@ var allScripts = []interface {
 	retryScript, roleScript, roundScript, setScript, settingsScript, signalScript, snapshotScript, stockScript,
 	submitScript, tasksScript, tickScript, turnAwayScript, workScript,
 	readScheduleScript, listSchedulesScript, writeScheduleScript,
+	readRolloutScript, listRolloutsScript, rolloutItemsScript, writeRolloutScript,
 	briefFrontScript, changesScript, overviewScript, shapesScript, rowsScript, membersScript,
 	teamsScript, writeTeamsScript, preemptScript, reportScript, lanesScript, sleepScript, wakeScript,
 }

@@ -47,6 +47,7 @@ func commands(a *app) []section {
 		}},
 		{"Operating", []*cobra.Command{
 			queueCommand(a),
+			rolloutCommand(a),
 			poolCommand(a),
 			teamCommand(a),
 			usageCommand(a),

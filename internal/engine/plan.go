@@ -76,6 +76,11 @@ func (e *Engine) Preview(ctx context.Context, request queue.Request, options que
 	return plan, err
 }
 
+// DryRun is Preview for a plan that is only shown. It stores nothing, so the plan has no ID.
+func (e *Engine) DryRun(ctx context.Context, request queue.Request, spec queue.Spec) (Plan, error) {
+	return e.planFor(ctx, request, queue.Change{Spec: spec})
+}
+
 func (e *Engine) planFor(ctx context.Context, request queue.Request, change queue.Change) (Plan, error) {
 	if request.Ending() {
 		return Plan{}, fmt.Errorf("%w: it is %s, and cannot be changed", queue.ErrEnded, request.State)

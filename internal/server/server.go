@@ -81,6 +81,7 @@ func (s *Server) Run(ctx context.Context) error {
 
 	handler := api.New(s.api)
 	services.Go(func() { handler.RunSchedules(ctx) })
+	services.Go(func() { handler.RunRollouts(ctx) })
 	web := s.limiter.Server(s.withConsole(handler))
 	web.ErrorLog = slog.NewLogLogger(s.log.Handler(), slog.LevelDebug)
 	web.RegisterOnShutdown(handler.Drain)

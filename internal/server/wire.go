@@ -14,6 +14,7 @@ import (
 	"github.com/usherq/usher/internal/kinds/volume"
 	"github.com/usherq/usher/internal/registry"
 	"github.com/usherq/usher/internal/registry/mirror"
+	"github.com/usherq/usher/internal/rollout"
 	"github.com/usherq/usher/internal/schedule"
 	"github.com/usherq/usher/internal/server/doctor"
 	"github.com/usherq/usher/internal/serving/api"
@@ -152,6 +153,7 @@ func (s *Server) wireAPI(context.Context) error {
 	figures := metrics.New(metrics.Options{Queue: s.queue, Templates: s.templates.Names, Logger: s.log})
 	figures.Registry.MustRegister(s.outages, s.memory, storeGauge(s.api.Store))
 	s.api.Schedules = schedule.NewStore(s.queue)
+	s.api.Rollouts = rollout.NewStore(s.queue)
 	s.api.Trend = trend.New(s.redis, s.prefix, s.queue)
 	s.run(hooks.Run, figures.Run, func(ctx context.Context) { s.api.Trend.Run(ctx, s.log) })
 

@@ -1,11 +1,12 @@
 -- Gives a request another template or other inputs: at once if it is waiting or asleep, or else when its
 -- worker is free, in place of any change that is queued.
 --
--- Arguments: id; change (JSON); if_changes, the number of changes that it must have had.
+-- Arguments: id; change (JSON); if_changes, the number of changes that it must have had. From a rollout:
+--   if_state, the state that it must be in; rollout, a write that is made with the change or not at all.
 -- Reply: its view.
 -- Refusals: not_found if there is no such request; ended; conflict if it is an array or a member;
 --   stale if it has had other changes; limit if the other template is paused or full, or the owner has stored too much.
--- Needs: storage, members, lanes, stop, view
+-- Needs: storage, members, lanes, stop, view, rollouts
 
 local r = load_any_request(arg.id)
 if not r then return refuse_no_request(arg.id) end
@@ -16,6 +17,9 @@ if r.total or r.parent then return refuse('conflict', 'an array and its members 
 if arg.if_changes and arg.if_changes ~= (tonumber(r.changes) or 0) then
   return refuse('stale', 'the request was changed in the meantime')
 end
+if arg.if_state and arg.if_state ~= r.state then return refuse('stale', 'the request is ' .. r.state .. ' by now') end
+local refusal = arg.rollout and check_rollout(arg.rollout)
+if refusal then return refusal end
 local growth = math.max(#change.inputs - #r.inputs, 0)
 local too_much = growth > 0 and check_storage(r.owner, growth)
 if too_much then return refuse('limit', too_much) end
@@ -32,6 +36,10 @@ local counted = math.max(tonumber(r.largest) or 0, #r.inputs)
 count_bytes(r, math.max(#change.inputs - counted, 0))
 save(r, { largest = math.max(counted, #change.inputs) })
 save(r, { changes = (r.changes or 0) + 1, newest_change = change.id })
+if arg.rollout then
+  store_rollout(arg.rollout)
+  save(r, { rollout = arg.rollout.id, rollout_change = change.id })
+end
 
 if r.queued then report_change(r, cjson.decode(r.queued).id, 'superseded', 'replaced by change ' .. change.id) end
 -- Stages that are kept can only be replaced once they are awake.

@@ -26,6 +26,7 @@ import (
 var unauditedRoutes = []string{
 	"POST /job/{id}/activity", "POST /session",
 	"POST /templates/{name}/check", "POST /templates/{name}/render", "POST /templates/{name}/graph",
+	"POST /rollouts/plans",
 }
 
 // privateField matches the fields of a body whose values stay out of the log.

@@ -110,28 +110,36 @@ func (s *Server) edited(ctx context.Context, r *queue.Request, body wire.Change)
 	if err := refuseChangeOfArray(r); err != nil {
 		return options, err
 	}
-	newest := r.Newest()
-	template, err := s.Templates.Pinned(ctx, newest.Pins)
+	var template *templates.Template
+	if body.Template == "" {
+		template, err = s.Templates.Pinned(ctx, r.Newest().Pins)
+	} else {
+		template, err = s.resolve(ctx, body.Template)
+	}
 	if err != nil {
 		return options, err
 	}
-	var old map[string]json.RawMessage
-	if err := json.Unmarshal(newest.RawInputs(), &old); err != nil {
-		return options, err
-	}
-	before := template
-	if body.Template != "" {
-		if template, err = s.resolve(ctx, body.Template); err != nil {
-			return options, err
-		}
-	}
-	inputs := carriedOver(old, before, template)
-	maps.Copy(inputs, body.Inputs)
 	options = queue.ChangeOptions{Replace: body.Replace, IfChanges: &r.Changes}
-	if options.Spec, err = specOf(template, inputs, r.Owner); err != nil {
+	if options.Spec, err = s.changedSpec(ctx, r, template, body.Inputs); err != nil {
 		return options, err
 	}
 	return options, checkReplace(template, body.Replace)
+}
+
+// changedSpec is what a request becomes with a template, and some inputs laid over its newest.
+func (s *Server) changedSpec(ctx context.Context, r *queue.Request, to *templates.Template, given map[string]json.RawMessage) (queue.Spec, error) {
+	newest := r.Newest()
+	from, err := s.Templates.Pinned(ctx, newest.Pins)
+	if err != nil {
+		return queue.Spec{}, err
+	}
+	var old map[string]json.RawMessage
+	if err := json.Unmarshal(newest.RawInputs(), &old); err != nil {
+		return queue.Spec{}, err
+	}
+	inputs := carriedOver(old, from, to)
+	maps.Copy(inputs, given)
+	return specOf(to, inputs, r.Owner)
 }
 
 // carriedOver returns the old values that the new template has inputs for. A

@@ -26,6 +26,7 @@ import (
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/kinds/volume"
 	"github.com/usherq/usher/internal/registry"
+	"github.com/usherq/usher/internal/rollout"
 	"github.com/usherq/usher/internal/schedule"
 	"github.com/usherq/usher/internal/server/doctor"
 	"github.com/usherq/usher/internal/serving/manticore"
@@ -66,6 +67,7 @@ type Options struct {
 	Store     *kept.Store
 	Schedules *schedule.Store
 	Volumes   *volume.Keeper
+	Rollouts  *rollout.Store
 
 	// Auth says who is calling; without it, authentication is off.
 	Auth        *auth.Authenticator
@@ -123,6 +125,7 @@ func New(options Options) *Server {
 	s.poolRoutes()
 	s.teamRoutes()
 	s.scheduleRoutes()
+	s.rolloutRoutes()
 	s.webhookRoutes()
 	s.registryRoutes()
 	s.statusRoutes()

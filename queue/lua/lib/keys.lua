@@ -38,6 +38,9 @@ local key = {
   arrays = prefix .. 'arrays', -- hash: owner:NAME or template:NAME to how many arrays it has
   schedules = prefix .. 'schedules', -- IDs, in order of text
   schedules_due = prefix .. 'schedules-due', -- IDs by when to look at them
+  rollouts = prefix .. 'rollouts', -- IDs by when they began
+  rollouts_due = prefix .. 'rollouts-due', -- IDs by when to look at them
+  rolling = prefix .. 'rolling', -- hash: template to the rollout that is moving its requests
   shared = prefix .. 'shared', -- set: requests that others depend on
   teams = prefix .. 'teams', -- string: JSON, by name
   team_index = prefix .. 'team-index', -- hash: see teams.lua
@@ -71,6 +74,10 @@ function key.changed(kind) return prefix .. 'changed:' .. kind end -- stream: na
 function key.held(holder) return prefix .. 'held:' .. holder end -- set: "ENVIRONMENT TOKEN" for each long lease
 function key.plan(id) return prefix .. 'plan:' .. id end -- string that expires
 function key.schedule(id) return prefix .. 'schedule:' .. id end -- hash
+function key.rollout(id) return prefix .. 'rollout:' .. id end -- hash
+function key.rollout_items(id) return prefix .. 'rollout-items:' .. id end -- hash: REQUEST and before:REQUEST to JSON
+function key.rollout_places(id) return prefix .. 'rollout-places:' .. id end -- "STATE ORDER REQUEST", in order of text
+function key.rollout_reports(id) return prefix .. 'rollout-reports:' .. id end -- list: how its changes ended
 function key.line(line) return prefix .. 'line:' .. line end -- places by score
 function key.team_holds(team) return prefix .. 'holds:' .. team end -- hash: POOL and RESOURCE to the amount charged
 function key.usage(span, start) return prefix .. 'usage:' .. span .. ':' .. start end -- hash: see usage.lua

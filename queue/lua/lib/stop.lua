@@ -1,6 +1,6 @@
 -- From the decision to stop a request to its end.
 --
--- Needs: marks, events, lanes, dormant
+-- Needs: marks, events, lanes, dormant, rollout_reports
 -- Gives: close_tasks, discard_tasks, drop_dependency, report_change, adopt_change, end_request,
 --   stop_request, displace_request, clear_outcome, retire_job
 
@@ -35,6 +35,7 @@ local function report_change(r, id, state, detail, failure)
   local change = encode_object({ id = id, state = state, detail = detail, failure = failure })
   if state ~= 'queued' and state ~= 'superseded' then save(r, { change = change }) end
   emit_event(r, 'change', encode_object(nil, { change = change }))
+  if r.rollout_change == id and state ~= 'queued' and state ~= 'applying' and state ~= 'rolling_back' then tell_rollout(r, change) end
 end
 
 -- adopt_change makes a change's template and inputs the request's own.
