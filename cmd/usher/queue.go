@@ -132,7 +132,7 @@ func queueCancelCommand(a *app) *cobra.Command {
 	}
 	selection.addTo(command)
 	flags := command.Flags()
-	flags.StringVar(&body.State, "state", queue.Waiting, "those in this `state`: waiting, starting, pending or claimed")
+	flags.StringVar(&body.State, "state", queue.Waiting, "those in this `state`: waiting, starting, pending, claimed or asleep")
 	flags.BoolVar(&body.All, "all", false, "every request in that state")
 	flags.BoolVar(&body.Force, "force", false, "also those that other requests depend on")
 	flags.BoolVar(&dryRun, "dry-run", false, "only list them")

@@ -26,7 +26,7 @@ type Cancellation struct {
 	Labels   map[string]string `json:"labels,omitempty"`
 	Since    time.Time         `json:"since,omitzero" doc:"Only those made at this time or later."`
 	Until    time.Time         `json:"until,omitzero" doc:"Only those made before this time."`
-	State    string            `json:"state,omitempty" enum:"waiting,starting,pending,claimed" doc:"By default, waiting."`
+	State    string            `json:"state,omitempty" enum:"waiting,starting,pending,claimed,asleep" doc:"By default, waiting."`
 	All      bool              `json:"all,omitempty" doc:"Needed when no owner, template, label or time is given."`
 	Force    bool              `json:"force,omitempty" doc:"Also those that other requests depend on."`
 	Cursor   string            `json:"cursor,omitempty" doc:"The next of the call before."`
