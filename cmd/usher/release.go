@@ -17,7 +17,7 @@ import (
 
 func releaseCommand(a *app) *cobra.Command {
 	var targets targetFlags
-	var force, detach bool
+	var force, detach, ifExists bool
 	command := &cobra.Command{
 		Use:     "release [REQUEST...]",
 		Aliases: []string{"cancel"},
@@ -27,7 +27,7 @@ and usher cancel is the same command. An array's members are cancelled with it. 
 stage that runs on release fails.
 
 ` + targetsHelp,
-		Example: "usher release pr-42\nusher cancel --label experiment=7",
+		Example: "usher release pr-42\nusher release pr-42 --if-exists\nusher cancel --label experiment=7",
 		Args:    targets.checkArgs,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			refs, err := targets.refs(cmd.Context(), a, args, queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Asleep)
@@ -40,14 +40,27 @@ stage that runs on release fails.
 			return stopAll(cmd, a, refs, detach, func(ref string) (r wire.Request, err error) {
 				query := url.Values{"owner": {targets.owner}, "force": {ifSet(force)}}
 				err = a.client.Do(cmd.Context(), client.Call{Method: http.MethodDelete, Path: client.Path("job", ref), Query: query}, &r)
+				if ifExists && isNoRequest(err) {
+					a.note("There is no request %q, so there is nothing to release.", ref)
+					return r, errNothingToStop
+				}
 				return r, err
 			})
 		},
 	}
 	targets.addTo(command)
 	command.Flags().BoolVar(&force, "force", false, "even if other requests depend on it")
+	command.Flags().BoolVar(&ifExists, "if-exists", false, "succeed also if there is no such request")
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "do not wait until its jobs have stopped")
 	return command
+}
+
+// errNothingToStop has stopAll pass a request over.
+var errNothingToStop = errors.New("there is nothing to stop")
+
+// isNoRequest tells Usher's own answer from the 404 of a wrong address, after which the request would live on.
+func isNoRequest(err error) bool {
+	return client.StatusOf(err) == http.StatusNotFound && strings.HasPrefix(err.Error(), "there is no request")
 }
 
 // stopAll stops every request before it waits for any, and one wrong name stops no other.
@@ -56,6 +69,9 @@ func stopAll(cmd *cobra.Command, a *app, refs []string, detach bool, stop func(r
 	var stopping []wire.Request
 	for _, ref := range refs {
 		r, err := stop(ref)
+		if errors.Is(err, errNothingToStop) {
+			continue
+		}
 		if err == nil {
 			stopping = append(stopping, r)
 		} else if errs = append(errs, err); concernsAll(cmd.Context(), err) {
