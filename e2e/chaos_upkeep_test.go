@@ -37,7 +37,11 @@ func (c *chaosRun) collectGarbage(f fault) bool {
 // drainNode gives a node's allocations the fault's length to leave, and makes
 // the node eligible again once the drain has ended.
 func (c *chaosRun) drainNode(f fault) bool {
-	node := append([]*devstack.Agent{c.usher.Stack.NomadServer}, c.clients...)[f.pick%(len(c.clients)+1)]
+	agents := c.clients
+	if server := c.usher.Stack.NomadServer; server.NodeID != "" {
+		agents = append([]*devstack.Agent{server}, agents...)
+	}
+	node := agents[f.pick%len(agents)]
 	defer c.lock(node)()
 	nodes := c.usher.Stack.Nomad().Nodes()
 	began := keepTrying(func() bool {

@@ -14,7 +14,7 @@ GOFLAGS='' go test -vet=off -c -o "$out/sim.test" -coverpkg ./internal/engine/..
 from=1 running=
 for part in $(seq "$parts"); do
 	share=$(((seeds + parts - part) / parts))
-	(cd internal/stack/sim && "$out/sim.test" -test.run '^Test(Schedule|Team|Rollout)?Seeds$' -test.timeout 0 -test.coverprofile "$out/$part.cover" \
+	(cd internal/stack/sim && "$out/sim.test" -test.run '^Test(Schedule|Team|Rollout|Volume)?Seeds$' -test.timeout 0 -test.coverprofile "$out/$part.cover" \
 		-sim.from $from -sim.seeds $share >"$out/$part.log" 2>&1) &
 	from=$((from + share)) running="$running $!"
 done

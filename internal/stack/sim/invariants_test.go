@@ -49,6 +49,8 @@ type request struct {
 	// faulty says that its inputs make it fail, and refused that an approval was.
 	faulty, refused bool
 	batchFacts
+	// stopped is when it last began to stop.
+	stopped time.Time
 	// kept is the environment that it must wake in.
 	kept string
 	// limit is the time limit that it is held to, if any.
@@ -125,7 +127,9 @@ func (w *world) checkEvent(r *request, e queue.Event) {
 	if r.state != "" && !machine.Request.Allows(machine.RequestState(r.state), machine.RequestState(e.State)) {
 		w.violate("%s went from %s to %s, which is not in the table", r.id, r.state, e.State)
 	}
-	r.state = e.State
+	if r.state = e.State; r.state == queue.Stopping {
+		r.stopped = time.Now()
+	}
 	if w.checkBatchMove(r, e.Failure) {
 		return
 	}
@@ -253,7 +257,7 @@ func (w *world) checkNothingIsDoubled() {
 
 // checkStart is told of every task's start.
 func (w *world) checkStart(a *alloc) {
-	if !a.batch {
+	if w.checkMount(a); !a.batch {
 		return
 	}
 	w.say("%s runs %s", a.ID, a.Name)

@@ -28,6 +28,8 @@ type app struct {
 	Disconnect bool
 	// Mounts gives it a volume, which the model takes no notice of.
 	Mounts bool
+	// Volume is the source of a host volume.
+	Volume string
 }
 
 func (a app) workload(name, command string) *stages.Workload {
@@ -51,6 +53,9 @@ func (a app) workload(name, command string) *stages.Workload {
 	}
 	if a.Disconnect {
 		group.Disconnect = &api.DisconnectStrategy{LostAfter: new(time.Hour), Replace: new(false)}
+	}
+	if a.Volume != "" {
+		group.Volumes = map[string]*api.VolumeRequest{"home": {Name: "home", Type: "host", Source: a.Volume}}
 	}
 	if a.Mounts {
 		group.Volumes = map[string]*api.VolumeRequest{"data": {Name: "data", Type: "csi", Source: "data"}}

@@ -33,6 +33,8 @@ type cluster struct {
 	jobs   map[string]*job
 	allocs []*alloc
 	made   int
+	// folders has the dynamic host volumes, by name.
+	folders map[string]*folder
 	// log is the event stream.
 	log []event
 	// succeeded lists the jobs of the batches that have run to their end.
@@ -91,13 +93,14 @@ const (
 
 func newCluster(nodes int) *cluster {
 	c := &cluster{
-		index: 1, jobs: map[string]*job{}, fates: map[string]fate{}, unheard: map[string]bool{}, onChecks: func(*alloc) {}, onStart: func(*alloc) {},
+		folders: map[string]*folder{},
+		index:   1, jobs: map[string]*job{}, fates: map[string]fate{}, unheard: map[string]bool{}, onChecks: func(*alloc) {}, onStart: func(*alloc) {},
 	}
 	for n := range nodes {
 		name := fmt.Sprint("node", n+1)
 		c.nodes = append(c.nodes, &api.Node{
 			ID: name, Name: name, Datacenter: "dc1", NodePool: api.NodePoolDefault, Status: api.NodeStatusReady, SchedulingEligibility: api.NodeSchedulingEligible,
-			Attributes: map[string]string{"driver.raw_exec": "1", "consul.version": "1.7.3"},
+			Attributes: map[string]string{"driver.raw_exec": "1", "consul.version": "1.7.3", volumePlugin: "1"},
 			Drivers:    map[string]*api.DriverInfo{"raw_exec": {Detected: true, Healthy: true}},
 			NodeResources: &api.NodeResources{
 				Cpu: api.NodeCpuResources{CpuShares: 100_000}, Memory: api.NodeMemoryResources{MemoryMB: nodeMB}, Disk: api.NodeDiskResources{DiskMB: 1 << 20},
@@ -239,7 +242,7 @@ func (c *cluster) place(j *job, group *api.TaskGroup, name string) bool {
 				used += a.memoryMB
 			}
 		}
-		return eligible(node) && used <= nodeMB
+		return eligible(node) && c.offers(node, group) && used <= nodeMB
 	})
 	if i < 0 {
 		return false

@@ -17,6 +17,7 @@ import (
 	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/engine/collect"
 	"github.com/usherq/usher/internal/engine/decide"
+	"github.com/usherq/usher/internal/kinds/volume"
 	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -38,6 +39,7 @@ type replica struct {
 	workloads *workload.Runner
 	admitter  *admit.Admitter
 	engine    *engine.Engine
+	volumes   *volume.Keeper
 
 	noRedis  atomic.Bool
 	frozen   bool
@@ -81,9 +83,10 @@ func (w *world) startReplica() *replica {
 		Queue: r.queue, Cluster: r.view, Templates: w.templates, Redis: w.redis, Prefix: prefix,
 		Planner: gatedPlanner{r, plan.New(plan.Options{Kinds: w.kinds, Jobs: r.view})},
 	}))
+	r.volumes = r.newKeeper()
 	store := w.store()
 	r.engine = engine.New(engine.Options{
-		Queue: r.queue, Templates: w.templates, Kinds: w.kinds, Workloads: r.workloads, Jobs: r.view,
+		Queue: r.queue, Templates: w.templates, Kinds: r.volumes.Guard(w.kinds), Workloads: r.workloads, Jobs: r.view,
 		Room: r.admitter, Outages: r, Steer: admit.Steer, Installation: "sim", Address: "http://" + r.name,
 		ReadOnly: func(kind string) bool { return kind == "app" && w.appOnlyReads },
 		Store:    store, Collector: collect.New(disks{r.view}, store, collect.Defaults),
@@ -147,6 +150,9 @@ type gatedPlanner struct {
 }
 
 func (p gatedPlanner) Size(ctx context.Context, template *templates.Template, scope templates.Scope, request stages.Request) (plan.Size, error) {
+	if ctx.Value(ungatedKey{}) != nil {
+		return p.Planner.Size(ctx, template, scope, request)
+	}
 	gate := sizing{key: fmt.Sprint(request.ID, template.Name, string(scope.Inputs)), open: make(chan struct{})}
 	p.r.mu.Lock()
 	p.r.sizing = append(p.r.sizing, gate)
@@ -276,6 +282,7 @@ func (r *replica) tick(second int) {
 		return
 	}
 	_ = backstage.Tick(r.ctx, r.queue, r.Away()) // A tick that is lost is made up for by the next.
+	r.tendVolumes()
 	if second%30 == 0 && !r.view.cut && !r.view.behind() {
 		r.view.list()
 	}

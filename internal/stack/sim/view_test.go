@@ -331,7 +331,7 @@ func (v *view) Cluster() (jobs.Cluster, error) {
 
 func (v *view) OnCapacity(func()) func() { return func() {} }
 
-// API is never called, since the model has no volumes.
+// API is never called, since no volume of the model takes a single writer.
 func (v *view) API() *api.Client { return nil }
 
 // checks is the model of Consul.

@@ -129,7 +129,7 @@ func (l *lab) run(seed uint64, script func(*world)) (story []string, fault strin
 	l.current, w.bucket = w, &memoryBucket{objects: map[string][]byte{}}
 	must(l.redis.FlushDB(w.ctx).Result())
 	w.queue = must(queue.New(queue.Options{Redis: l.redis, Prefix: prefix}))
-	w.kinds = must(kinds.New(w.ctx, kinds.Options{BuiltIn: []stages.Module{appModule{w: w}, thingModule{w}, routeModule{w: w}, kinds.Approval{}}}))
+	w.kinds = must(kinds.New(w.ctx, kinds.Options{BuiltIn: []stages.Module{appModule{w: w}, thingModule{w}, routeModule{w: w}, kinds.Approval{}, volumeModule{w: w}}}))
 	w.cluster.onStart = w.checkStart
 	w.cluster.onChecks = func(a *alloc) {
 		for _, r := range w.replicas {
