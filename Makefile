@@ -63,8 +63,10 @@ lint-lua: ## Run luacheck on the scripts that Redis runs
 	@scripts/tools.sh luacheck
 	luacheck --quiet .
 
-chaos: tools ## Run 500 requests through 100 faults; SEED=n repeats a mix
+chaos: tools ## Run 500 requests through 100 faults, then 60 volumes through 70; SEED=n repeats a mix
 	go test ./e2e -count=1 -timeout 30m -v -run '^TestChaos$$' -chaos.requests 500 -chaos.faults 100 -chaos.seed $(or $(SEED),0)
+	@scripts/tools.sh nomad-new
+	go test ./e2e -count=1 -timeout 30m -v -run '^TestChaosVolumes$$' -chaos.volumes 60 -chaos.volume-faults 70 -chaos.seed $(or $(SEED),0)
 
 bench: tools ## Measure against baselines, on a quiet machine; BENCH=Name picks some
 	@scripts/tools.sh caddy

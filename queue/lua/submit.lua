@@ -64,9 +64,9 @@ local _, best_score = first_in(key.shapes)
 start_waiting(r)
 if never then fail_follower(r, never) end
 if r.total then advance_array(r) end
--- With teams, only the admitter knows whose turn it is.
+-- With teams, only the admitter knows whose turn it is, and with volumes whether their node has room.
 if r.state == 'waiting' and not r.hold and not r.line and call('EXISTS', key.warm) == 1 and not find_barring_rule(r)
-  and (not best_score or tonumber(r.score) < tonumber(best_score)) then
+  and not has_volumes(r) and (not best_score or tonumber(r.score) < tonumber(best_score)) then
   take_warm(r)
 end
 return { 'created', 1, 'request', view_of(r.total and load_request(r.id) or r) }

@@ -305,9 +305,32 @@ func TestAPoolLeavesTheVolumeForWhoeverTakesTheMember(t *testing.T) {
 			return slices.ContainsFunc(must(w.queue.Environments(w.ctx)), func(e queue.Environment) bool { return e.Warm && e.Template == "homepool" })
 		}))
 		w.want(len(w.cluster.folders) == 0, "the pool has made a volume")
-		r := w.submit("homepool", "a", inputs{})
-		w.want(w.get(r).State == queue.Starting, "it has not taken the member")
-		w.awaitState(r, queue.Claimed)
+		members := must(w.queue.Environments(w.ctx))
+		taken := w.get(w.claim("homepool", inputs{})).Environment
+		w.want(slices.ContainsFunc(members, func(e queue.Environment) bool { return e.ID == taken }), "it has not taken the member")
 		w.want(len(w.cluster.folders) == 1, "there are %d volumes", len(w.cluster.folders))
+	})
+}
+
+func TestAWarmMemberDoesNotLetARequestStartWhileItsVolumesNodeIsFull(t *testing.T) {
+	playWithVolumes(t, func(w *world) {
+		w.push("homepool", fmt.Sprintf(withVolume, "homepool", "owner")+"pool {\n size = 1\n inputs = [{ extra = true }]\n}")
+		large := inputs{Extra: true}
+		first := w.claim("homepool", large)
+		home := w.folderOf(first)
+		w.release(first)
+		w.awaitState(first, queue.Released)
+		holder := w.claim("web", large)
+		w.pooled = true
+		w.await("a warm member", w.eachSecond(func() bool {
+			return slices.ContainsFunc(must(w.queue.Environments(w.ctx)), func(e queue.Environment) bool { return e.Warm && e.Template == "homepool" })
+		}))
+
+		r := w.submit("homepool", "a", large)
+		w.awaitReason(r, `on the node of volume "home"`)
+		w.want(w.get(r).Epoch == 0, "it has been admitted")
+		w.release(holder)
+		w.awaitState(r, queue.Claimed)
+		w.want(w.folderOf(r) == home, "it has another volume")
 	})
 }

@@ -8,7 +8,7 @@ local turn = 1000 -- the virtual time that one request of weight 1 takes
 -- Needs: marks, events, teams, turns
 -- Gives: first_in, shape_of, rank_shape, join_lane, leave_lane, unpark, advance_virtual_time,
 --   enter_list, leave_list, hold_until, lasting_hold, end_hold, start_waiting, stop_waiting, is_as_read,
---   refile, reprieve_victims
+--   refile, reprieve_victims, has_volumes
 
 -- first_in gives a sorted set's first member and its score.
 local function first_in(set)
@@ -16,11 +16,14 @@ local function first_in(set)
   return head[1], head[2]
 end
 
+-- has_volumes goes by the mark that package volumeref has for such a request's shape.
+local function has_volumes(r) return string.sub(r.shape, 1, 1) == 'z' end
+
 -- shape_of sets apart those that must not wait behind others of their size: a request whose approvals
--- are in, those of each line, one for which others are being preempted, and one with volumes, whose
--- shape begins with z. keyOf in package admit does the same.
+-- are in, those of each line, one for which others are being preempted, and one with volumes.
+-- keyOf in package admit does the same.
 local function shape_of(r)
-  local alone = r.room or string.sub(r.shape, 1, 1) == 'z'
+  local alone = r.room or has_volumes(r)
   return r.shape .. (r.approved and '!' or '') .. (r.line and '@' .. r.line or '') .. (alone and '^' .. r.id or '')
 end
 
