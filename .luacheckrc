@@ -48,6 +48,7 @@ for path in list_files('queue/lua/*.lua queue/lua/lib/*.lua') do
   for _, name in ipairs(list_names(path, 'Needs')) do libraries[#libraries + 1] = 'queue/lua/lib/' .. name .. '.lua' end
   declare(path, libraries, { 'format', 'defaults', 'usage_spans', 'is_move' }) -- queue/script.go writes these
 end
+for path in list_files('internal/serving/gateway/*.lua') do declare(path, { 'internal/serving/gateway/announce.lua' }) end
 for path in list_files('templates/lua/*.lua') do
   declare(path, path:find('resolve') and {} or { 'templates/lua/record.lua' })
 end

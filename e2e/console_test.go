@@ -43,7 +43,8 @@ func TestConsole(t *testing.T) {
 		"an invitation leads to the waiting room":                       consoleSeatsAGuest,
 		"the builder makes a template that runs":                        consoleBuilds,
 		"the builder keeps comments and expressions, by keyboard":       consoleEditsByKeyboard,
-		"single sign-on": consoleSignsInByOIDC,
+		"single sign-on":  consoleSignsInByOIDC,
+		"a private route": consoleOpensAPrivateRoute,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

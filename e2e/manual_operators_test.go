@@ -34,6 +34,9 @@ func tryGateway(t *testing.T, p *page) {
 	u.Terminal(nil).Start(p.Take("usher serve"), "0.0.0.0:8080", ports.Addr(0), "10000-10999", fmt.Sprint(ports.First+1, "-", ports.Last))
 	awaitListener(t, addr)
 
+	pushStages(u, "jupyter", p.Take(`activity {`)+`
+		stage "job" "jupyter" { file = "jupyter.nomad.hcl" }
+		stage "secret" "token" {}`, taskJob{Name: "jupyter"})
 	pushStages(u, "lab", p.Take(`stage "route"`)+`
 		stage "job" "core" { file = "core.nomad.hcl" }
 		output "url" { value = "http://${stage.ui.services.http.address}" }`,

@@ -31,6 +31,7 @@ func registerAccess(flags *pflag.FlagSet, a *server.Access) {
 
 	flags.StringVar(&a.Gateway.Listen, "gateway-listen", "", "turn the gateway on, with HTTP routes at this `HOST:PORT`")
 	flags.StringVar(&a.Gateway.Domain, "gateway-domain", "", "the `name` whose subdomains lead to the gateway, or its URL behind a load balancer (default: localhost)")
+	flags.StringVar(&a.Gateway.Console, "console-url", "", "the `URL` at which browsers sign in for private routes (default: --advertise, or the address listened on)")
 	flags.StringVar(&a.GatewayPorts, "gateway-ports", "", "the ports for TCP routes, as `LOW-HIGH`")
 	flags.StringVar(&a.GatewayTLS.CertFile, "gateway-tls-cert", "", "serve HTTP routes over TLS with the wildcard certificate in this PEM `file`")
 	flags.StringVar(&a.GatewayTLS.KeyFile, "gateway-tls-key", "", "the PEM `file` of its key")

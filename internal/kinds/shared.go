@@ -158,7 +158,7 @@ func (s Shared) find(ctx context.Context, call stages.Call) (queue.Request, erro
 	case err != nil && !errors.Is(err, queue.ErrNotFound):
 		return other, fmt.Errorf("find request %q: %w", config.Request, err)
 	// One answer for all three, so that nobody learns what others run.
-	case err != nil || other.Owner != config.Owner || !mayUse(call.Request.Owner, other):
+	case err != nil || other.Owner != config.Owner || !MayUse(call.Request.Owner, other):
 		if config.Owner == call.Request.Owner {
 			return other, waitFor("%s has no request named %q yet", config.Owner, config.Request)
 		}
@@ -196,9 +196,9 @@ func (s Shared) refuseCycle(ctx context.Context, id string, other queue.Request)
 	return nil
 }
 
-// mayUse reads the label as owners with commas between; one that ends in * is a
-// prefix.
-func mayUse(owner string, other queue.Request) bool {
+// MayUse reports whether a request is an owner's, or shared with them. It reads the
+// label as owners with commas between; one that ends in * is a prefix.
+func MayUse(owner string, other queue.Request) bool {
 	return owner == other.Owner || slices.ContainsFunc(strings.Split(other.Labels[sharedWith], ","), func(entry string) bool {
 		prefix, open := strings.CutSuffix(strings.TrimSpace(entry), "*")
 		if open {

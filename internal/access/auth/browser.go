@@ -40,6 +40,9 @@ func HeldBy(r *http.Request) Held {
 	return held
 }
 
+// Tokens lists the guests' tokens, newest first.
+func (h Held) Tokens() []string { return h.tokens }
+
 // HasToken reports whether a browser has sent a token in any cookie, good or not.
 func HasToken(r *http.Request) bool { return SessionToken(r) != "" || len(HeldBy(r).tokens) > 0 }
 

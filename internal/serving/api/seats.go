@@ -20,7 +20,7 @@ func (s *Server) seatRoutes() {
 	handle(s, Route{Method: http.MethodPut, Path: "/invitation/seat", Access: AnyCaller,
 		ID: "name-own-seat", Summary: "Take a seat under a name, or rename it"}, s.nameSeat)
 	s.handleRaw(Route{Method: http.MethodDelete, Path: "/invitation/seat", Access: AnyCaller,
-		Summary: "Make a browser forget its guests, who keep their seats"}, forgetGuest)
+		Summary: "Make a browser forget its guests, who keep their seats"}, s.forgetGuest)
 }
 
 func (s *Server) listSeats(ctx context.Context, in *invitationInput) (*reply[wire.Roster], error) {
@@ -58,9 +58,9 @@ func (s *Server) nameSeat(ctx context.Context, in *struct{ Body wire.SeatName })
 	return s.ownSeat(ctx, nil)
 }
 
-func forgetGuest(c *gin.Context) {
+func (s *Server) forgetGuest(c *gin.Context) {
 	setCookies(c, auth.ForgetGuest(c.Request))
-	c.Status(http.StatusNoContent)
+	s.endPasses(c, auth.HeldBy(c.Request).Tokens()...)
 }
 
 func setCookies(c *gin.Context, cookies []*http.Cookie) {

@@ -73,6 +73,7 @@ type Options struct {
 	Auth        *auth.Authenticator
 	Ring        *keyring.Ring
 	Invitations *auth.Invitations
+	Passes      *auth.Passes
 	// Without a Limiter there is no rate limit, and without Audit no record.
 	Limiter *auth.Limiter
 	Audit   *audit.Log

@@ -101,5 +101,14 @@ func (s *Server) endSession(c *gin.Context) {
 		return
 	}
 	http.SetCookie(c.Writer, auth.EndSession(c.Request))
+	s.endPasses(c, auth.SessionToken(c.Request))
+}
+
+// endPasses is the rest of signing out: it ends what the tokens opened at private routes.
+func (s *Server) endPasses(c *gin.Context, tokens ...string) {
+	if err := s.Passes.End(c.Request.Context(), tokens...); err != nil {
+		s.fail(c, unavailable("you are signed out here, but Redis is away, so private routes that you opened stay open until you close the browser"))
+		return
+	}
 	c.Status(http.StatusNoContent)
 }

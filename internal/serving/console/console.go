@@ -27,6 +27,7 @@ type Options struct {
 	// ClientSecret is empty for a public client.
 	ClientSecret string
 	Scopes       []string
+	Gateway      Gateway
 	Logger       *slog.Logger
 }
 
@@ -66,6 +67,8 @@ func (c *console) routes() *http.ServeMux {
 		"GET /ui/room/{id}":            roomPage,
 		"GET /ui/invitations":          invitationsPage,
 		"GET /ui/invitations/{id}":     invitationPage,
+		"GET /ui/routes/{name}":        routePage,
+		"GET /ui/routes/{name}/enter":  enterRoute,
 		"GET /ui/templates":            galleryPage,
 		"GET /ui/templates/{name}":     templatePage,
 		"GET /ui/new/{name}":           formPage,

@@ -10,18 +10,11 @@ import (
 	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
-	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
 
 // defaultWarning is how early the waiting room warns, if the template does not say.
 const defaultWarning = time.Minute
-
-// progress says how far along a stage is in each state.
-var progress = map[stages.State]float64{
-	stages.StageApplying: 0.1, stages.StageSubmitted: 0.2, stages.StagePlaced: 0.4, stages.StageRunning: 0.7,
-	stages.StageHealthy: 0.9, stages.StageDone: 1, stages.StageSkipped: 1,
-}
 
 // shown is a request with what its pages ask about it.
 type shown struct {
@@ -36,12 +29,7 @@ type shown struct {
 func (r *shown) Ended() bool { return queue.Request{State: r.State}.Ended() }
 
 // Progress is the share of the start that is over, from 0 to 1.
-func (r *shown) Progress() (share float64) {
-	for _, stage := range r.Stages {
-		share += progress[stages.State(stage.State)] / float64(len(r.Stages))
-	}
-	return share
-}
+func (r *shown) Progress() float64 { return wire.Progress(r.Stages) }
 
 func (v *visit) loadRequest() (*shown, error) {
 	r := &shown{}

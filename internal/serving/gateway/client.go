@@ -111,16 +111,19 @@ func (c *client) keep(instance *connection) {
 	}
 }
 
-// stays waits for a while, and reports false as soon as the client is seen to
-// have left. Its leaving cannot be seen behind more bytes than the buffer takes.
-func (c *client) stays(delay time.Duration) bool {
-	end := time.Now().Add(delay)
-	_ = c.SetReadDeadline(end)
+// stays is a holder that reports false as soon as the client is seen to have left.
+// Its leaving cannot be seen behind more bytes than the buffer takes.
+func (c *client) stays(until context.Context) bool {
+	interrupted := make(chan struct{})
+	stop := context.AfterFunc(until, func() {
+		_ = c.SetReadDeadline(longAgo)
+		close(interrupted)
+	})
 	_, err := c.in.Peek(c.in.Size())
-	_ = c.SetReadDeadline(time.Time{})
-	if err != nil && !errors.Is(err, os.ErrDeadlineExceeded) {
-		return false
+	left := err != nil && !errors.Is(err, os.ErrDeadlineExceeded)
+	if !left || !stop() {
+		<-interrupted
 	}
-	time.Sleep(time.Until(end))
-	return true
+	_ = c.SetReadDeadline(time.Time{})
+	return !left
 }

@@ -29,6 +29,8 @@ type connection struct {
 	idle   bool
 	reused bool
 
+	// heeded says that the current call is not one that the route ignores.
+	heeded atomic.Bool
 	// writes counts those of the current call.
 	writes atomic.Int64
 	// awaited says that the client spoke last, and finished that it has no more to say.
@@ -38,11 +40,19 @@ type connection struct {
 	broken atomic.Pointer[syscall.Errno]
 }
 
+func (c *connection) counts() bool { return c.heeded.Load() && c.route.countsTraffic() }
+
+func (c *connection) noteTraffic() {
+	if c.counts() {
+		c.route.markUsed()
+	}
+}
+
 func (c *connection) Read(p []byte) (int, error) {
 	n, err := c.Conn.Read(p)
 	if n > 0 {
 		c.awaited.Store(false)
-		c.route.markUsed()
+		c.noteTraffic()
 	}
 	if err != nil && c.noteReset(err) == syscall.ECONNRESET {
 		err = syscall.ECONNRESET
@@ -51,7 +61,7 @@ func (c *connection) Read(p []byte) (int, error) {
 }
 
 func (c *connection) write(p []byte) error {
-	c.route.markUsed()
+	c.noteTraffic()
 	c.awaited.Store(true)
 	c.writes.Add(1)
 	n, err := c.Conn.Write(p)

@@ -20,6 +20,8 @@ type exchange struct {
 	copy transcript
 	// safe says that a second delivery does no harm, and repeated that there was one.
 	safe, repeated bool
+	// ignored says that the call is no use of the route, and wakes that it ends the route's sleep.
+	ignored, wakes bool
 	// tunnel says that the connection has left HTTP for another protocol.
 	tunnel bool
 
@@ -32,13 +34,21 @@ type exchange struct {
 
 // deliver sends what the client sends to an instance, until the first byte of an
 // answer has come or the instance has closed its side for good.
-func (e *exchange) deliver(ctx context.Context, pause func(time.Duration) bool) error {
+func (e *exchange) deliver(ctx context.Context, hold holder) error {
 	defer e.copy.forget()
-	return e.route.attempt(pause, func(target string) (err error) {
+	holdAsUse := func(until context.Context) bool {
+		if !e.ignored && e.route.countsTraffic() {
+			e.route.markUsed()
+		}
+		return hold(until)
+	}
+	return e.route.attempt(holdAsUse, e.wakes, func(target string) (err error) {
 		_ = e.client.SetWriteDeadline(time.Time{}) // The end of an earlier attempt may have set one.
 		if e.instance, err = e.client.connect(ctx, e.route, target); err != nil {
 			return err
 		}
+		e.instance.heeded.Store(!e.ignored)
+		e.instance.noteTraffic()
 		began := time.Now()
 		e.startSending()
 		if _, err := e.instance.in.Peek(1); err == nil || !e.mayResend(ctx, began) {

@@ -6,24 +6,27 @@ package gateway
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"crypto/tls"
 	"errors"
 	"fmt"
 	"log/slog"
 	"net"
-	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/redis/go-redis/v9"
 
+	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/base/wait"
+	"github.com/usherq/usher/stages"
 )
 
 const (
-	tendEvery  = time.Second
-	syncEvery  = 10 * time.Second
-	sweepEvery = time.Minute
+	tendEvery = time.Second
+	syncEvery = 10 * time.Second
 	// holdTime covers an ordinary boot, and the check that follows it.
 	holdTime = time.Minute
 )
@@ -37,18 +40,32 @@ type Gateway struct {
 	listener net.Listener // nil when the gateway is off
 	// patience is how long a connection waits for an instance that answers.
 	patience time.Duration
+	// trusted has the credentials that private routes have let in, which are checked again after trust.
+	trusted *lru.Cache[[sha256.Size]byte, admission]
+	trust   time.Duration
+	// held counts the calls that wait for an instance of any route.
+	held atomic.Int64
+
+	// busy has the routes that may be in use, and unbound those whose port is not open yet.
+	busy, unbound set[*route]
+	sweeper       sweeper
 
 	// syncing is held from reading Redis to changing the table, so that an older
 	// reading never replaces a newer one.
 	syncing sync.Mutex
-	mu      sync.RWMutex
-	routes  map[string]*route // nil once closed
+	// whole says that the table has every change up to the number seen.
+	whole bool
+	seen  int64
+
+	mu     sync.RWMutex
+	routes map[string]*route // nil once closed
 }
 
 // New checks the options and binds the HTTP port. It does not call Redis.
 func New(ctx context.Context, client redis.UniversalClient, prefix string, options Options) (*Gateway, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
-	g := &Gateway{options: options, store: store{client, newKeys(prefix)}, patience: holdTime}
+	options.Auth = cmp.Or(options.Auth, &auth.Authenticator{})
+	g := &Gateway{options: options, store: store{client, newKeys(prefix)}, patience: holdTime, trust: trustTime}
 	if options.Listen == "" {
 		if options.Domain != "" || options.Ports != (Ports{}) || options.TLS != nil {
 			return nil, errors.New("the gateway's settings have no effect without --gateway-listen")
@@ -69,6 +86,7 @@ func New(ctx context.Context, client redis.UniversalClient, prefix string, optio
 		g.listener = tls.NewListener(g.listener, options.TLS)
 	}
 	g.routes = map[string]*route{}
+	g.trusted, _ = lru.New[[sha256.Size]byte, admission](mostTrusted) // it fails only for no size
 	return g, nil
 }
 
@@ -82,7 +100,7 @@ func (g *Gateway) Run(ctx context.Context) {
 	loops.Go(func() { acceptClients(ctx, g.listener, g.serveHTTP) })
 	loops.Go(func() { g.follow(ctx) })
 	loops.Go(func() { g.every(ctx, tendEvery, g.tend) })
-	loops.Go(func() { g.every(ctx, syncEvery, g.syncAll) })
+	loops.Go(func() { g.every(ctx, syncEvery, g.catchUp) })
 	loops.Go(func() { g.every(ctx, sweepEvery, g.sweep) })
 	<-ctx.Done()
 	g.Close()
@@ -114,53 +132,15 @@ func (g *Gateway) report(ctx context.Context, err error) {
 	}
 }
 
-// tend binds the ports that were busy, and reports traffic and calls in flight
-// as activity.
+// tend binds the ports that were busy, and reports use as activity.
 func (g *Gateway) tend(ctx context.Context) error {
-	active := map[string][]*route{}
-	for _, r := range g.table() {
-		g.bind(ctx, r)
-		if r.takeActivity() && g.options.Activity != nil {
-			active[r.environment] = append(active[r.environment], r)
-		}
-	}
-	var failed error
-	for environment, routes := range active {
-		if failed == nil {
-			failed = g.options.Activity(ctx, environment)
-		}
-		if failed != nil {
-			routes[0].used.Store(true)
-		}
-	}
-	return failed
+	g.bindAgain(ctx)
+	return g.reportActivity(ctx)
 }
 
-// sweep removes routes whose environment is gone. A replica that lost its lease
-// can make one after its successor has cleaned up.
-func (g *Gateway) sweep(ctx context.Context) error {
-	if g.options.Exists == nil {
-		return nil
-	}
-	stages, err := g.store.stages(ctx)
-	if err != nil {
-		return err
-	}
-	for _, stage := range stages {
-		environment, _, _ := strings.Cut(stage, "/")
-		exists, err := g.options.Exists(ctx, environment)
-		if err == nil && !exists {
-			err = g.remove(ctx, stage)
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (g *Gateway) remove(ctx context.Context, stage string) error {
-	name, err := g.store.remove(ctx, stage)
+// remove takes the request whose route it is, or nil if that is not known.
+func (g *Gateway) remove(ctx context.Context, stage string, of *stages.Request) error {
+	name, err := g.store.remove(ctx, stage, of)
 	if err != nil || name == "" {
 		return err
 	}

@@ -115,6 +115,25 @@ func (h *head) remove(names ...string) {
 	h.fields = slices.DeleteFunc(h.fields, func(f field) bool { return slices.ContainsFunc(names, f.is) })
 }
 
+// value gives the first header with this name, or "".
+func (h *head) value(name string) string {
+	for _, f := range h.fields {
+		if f.is(name) {
+			return f.text()
+		}
+	}
+	return ""
+}
+
+func (h *head) count(name string) (n int) {
+	for _, f := range h.fields {
+		if f.is(name) {
+			n++
+		}
+	}
+	return n
+}
+
 // list gives the items of all the headers with this name.
 func (h *head) list(name string) (items []string) {
 	for _, f := range h.fields {
@@ -196,6 +215,34 @@ func readRequest(from *bufio.Reader) (r request, err error) {
 	}
 	return r, err
 }
+
+// target gives the path and the query.
+func (r *request) target() string {
+	target := firstWord(afterWord(r.first))
+	if strings.HasPrefix(target, "/") {
+		return target
+	}
+	return "/" + strings.TrimPrefix(target[len(absoluteTarget.FindString(target)):], "/")
+}
+
+func (r *request) addToQuery(parameter string) {
+	target, separator := firstWord(afterWord(r.first)), "?"
+	if strings.Contains(target, "?") {
+		separator = "&"
+	}
+	r.first = r.method + " " + target + separator + parameter + " " + afterTarget(r.first)
+}
+
+// navigates reports whether a browser will show the answer as its page. Over plain HTTP it does not say.
+func (r *request) navigates() bool {
+	if destination := r.value("Sec-Fetch-Dest"); destination != "" {
+		return r.method == http.MethodGet && destination == "document"
+	}
+	// Java's own client asks for HTML first, whatever it wants.
+	return r.method == http.MethodGet && strings.HasPrefix(r.value("Accept"), "text/html") && !strings.HasPrefix(r.value("User-Agent"), "Java")
+}
+
+func (r *request) opensWebsocket() bool { return sameToken(r.value("Upgrade"), "websocket") }
 
 // safe reports whether the method promises to change nothing.
 func (r *request) safe() bool {

@@ -5,11 +5,11 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/url"
 	"regexp"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -19,13 +19,16 @@ const (
 	// for the next request. Once its headers have come, only a stall ends a call.
 	headTimeout = 30 * time.Second
 	idleTimeout = 2 * time.Minute
+	// retryTime is the least that a call to a route that is asleep is told to wait.
+	retryTime = 5 * time.Second
 )
 
 var nameForm = regexp.MustCompile(`^[a-z2-7]{26}$`)
 
 const (
-	noSuchRoute = "There is nothing at this address. Its environment may have been released."
-	notAnswered = "The service at this address is not answering. It may be restarting; try again shortly."
+	noSuchRoute   = "There is nothing at this address. Its environment may have been released."
+	routeReleased = "The environment at this address has been released."
+	notAnswered   = "The service at this address is not answering. It may be restarting; try again shortly."
 )
 
 // serveHTTP takes a client's calls one after another. Each finds its own route
@@ -59,19 +62,57 @@ func (g *Gateway) serveCall(ctx context.Context, c *client, request *request, or
 		return false
 	}
 	if r == nil || r.port != 0 {
-		refuse(c, request, http.StatusNotFound, noSuchRoute)
+		g.refuseMissing(ctx, c, g.front.nameIn(request.host), request)
 		return false
 	}
+	now := r.watch()
+	var shown credentials
+	if r.private || now.WasPrivate {
+		shown = g.front.takeCredentials(request)
+	}
+	own, isOwn := strings.CutPrefix(request.target(), ownPath(r.name))
+	if query, enters := strings.CutPrefix(own, "enter?"); isOwn && enters {
+		g.redeem(ctx, c, r, request, shown, query)
+		return false
+	}
+	if r.private {
+		if !g.guard(ctx, c, r, request, shown) {
+			return false
+		}
+		defer g.whileAdmitted(ctx, c, r, shown)()
+	}
+	switch {
+	case isOwn:
+		g.followWake(ctx, c, r, request)
+	case now.Asleep && request.navigates():
+		show(c, request, http.StatusServiceUnavailable, g.wakeForPerson(ctx, r))
+	default:
+		return g.forward(ctx, c, r, now.Activity, request, origin)
+	}
+	return false
+}
+
+// forward reports whether the client's connection can carry another call.
+func (g *Gateway) forward(ctx context.Context, c *client, r *route, rules activity, request *request, origin string) (again bool) {
 	request.remove("Forwarded", "X-Forwarded-For", "X-Forwarded-Host", "X-Forwarded-Proto")
 	request.add("X-Forwarded-For", origin)
 	request.add("X-Forwarded-Host", request.host)
 	request.add("X-Forwarded-Proto", g.front.scheme())
 
-	e := &exchange{client: c, route: r, body: newBody(c.in, request.length), safe: request.safe()}
+	e := &exchange{
+		client: c, route: r, body: newBody(c.in, request.length), safe: request.safe(),
+		ignored: rules.ignores(request), wakes: rules.isCall(request),
+	}
 	defer e.hangUp()
+	if e.wakes && rules.counts() == countCalls {
+		r.markUsed()
+	}
+	if e.ignored && rules.Mark != "" {
+		request.addToQuery(rules.Mark)
+	}
 	e.copy.kept = [][]byte{e.body.appendArrived(request.bytes())}
-	var again bool
-	if err = e.deliver(ctx, c.stays); err == nil {
+	err := e.deliver(ctx, c.stays)
+	if err == nil {
 		again, err = e.relayReply(request)
 	}
 	if err != nil {
@@ -80,21 +121,36 @@ func (g *Gateway) serveCall(ctx context.Context, c *client, request *request, or
 	return again
 }
 
+// nameIn returns the route's name in a host name, or "" if that cannot be a route's.
+func (f front) nameIn(host string) string {
+	host = strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
+	if name, ours := strings.CutSuffix(host, "."+f.domain); ours && nameForm.MatchString(name) {
+		return name
+	}
+	return ""
+}
+
 // findHost returns nil if no route has this host name.
 func (g *Gateway) findHost(ctx context.Context, host string) (*route, error) {
-	host = strings.TrimSuffix(strings.ToLower((&url.URL{Host: host}).Hostname()), ".")
-	name, ours := strings.CutSuffix(host, "."+g.front.domain)
-	if !ours || !nameForm.MatchString(name) {
-		return nil, nil
+	if name := g.front.nameIn(host); name != "" {
+		return g.find(ctx, name)
 	}
-	return g.find(ctx, name)
+	return nil, nil
+}
+
+func (e *exchange) readReply(request *request) (reply, error) {
+	reply, err := readReply(e.instance.in, request)
+	if e.route.private {
+		reply.dropOwnCookies()
+	}
+	return reply, err
 }
 
 // relayReply returns an error only while the gateway can still answer in the
 // instance's place.
 func (e *exchange) relayReply(request *request) (again bool, _ error) {
-	reply, err := readReply(e.instance.in, request)
-	for ; err == nil && reply.interim; reply, err = readReply(e.instance.in, request) {
+	reply, err := e.readReply(request)
+	for ; err == nil && reply.interim; reply, err = e.readReply(request) {
 		if !e.receive(reply.bytes(), 0) {
 			return false, nil
 		}
@@ -117,7 +173,13 @@ func (e *exchange) relayReply(request *request) (again bool, _ error) {
 }
 
 func (e *exchange) refuseCall(request *request, err error) {
-	switch {
+	why, asleep := errors.AsType[*notAwake](err)
+	switch successor := e.route.gateway.known(e.route.name); {
+	case asleep:
+		seconds := int(max(time.Until(why.retryAt), retryTime).Seconds())
+		respond(e.client, request, http.StatusServiceUnavailable, http.Header{"Retry-After": {strconv.Itoa(seconds)}}, why.text)
+	case errors.Is(err, errClosed) && successor != nil && successor != e.route:
+		refuse(e.client, request, http.StatusServiceUnavailable, "Who may use this address has just changed. Try again.")
 	case errors.Is(err, errClosed):
 		refuse(e.client, request, http.StatusNotFound, noSuchRoute)
 	case e.clientFailed():
@@ -140,16 +202,4 @@ func refuseRequest(c *client, request *request, err error) {
 	case errors.Is(err, errMalformed):
 		refuse(c, request, http.StatusBadRequest, fmt.Sprintf("The request is %v.", err))
 	}
-}
-
-// refuse is the gateway's own answer, and the last on its connection.
-func refuse(to net.Conn, request *request, status int, text string) {
-	text += "\n"
-	answer := http.Response{
-		StatusCode: status, ProtoMajor: 1, ProtoMinor: 1, Close: true, Request: &http.Request{Method: request.method},
-		Header:        http.Header{"Content-Type": {"text/plain; charset=utf-8"}, "X-Content-Type-Options": {"nosniff"}},
-		ContentLength: int64(len(text)), Body: io.NopCloser(strings.NewReader(text)),
-	}
-	_ = to.SetWriteDeadline(time.Now().Add(headTimeout))
-	_ = answer.Write(to) // the client may have left
 }

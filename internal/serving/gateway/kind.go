@@ -6,6 +6,8 @@ import (
 	_ "embed"
 	"encoding/json"
 	"fmt"
+	"net"
+	"net/url"
 	"slices"
 	"time"
 
@@ -35,10 +37,17 @@ type config struct {
 		Address   string
 		Instances []struct{ Address string }
 	}
-	Protocol, Mode string
+	settings
 }
 
-func (c config) tcp() bool { return c.Protocol == "tcp" }
+// settings is the part of a config that a plan can read, since "to" may be a placeholder of any shape.
+type settings struct {
+	Protocol, Mode, Access string
+	Activity               activity
+}
+
+func (s settings) tcp() bool     { return s.Protocol == "tcp" }
+func (s settings) private() bool { return s.Access == "owner" }
 
 // offered lists the instances that should get calls now, oldest first.
 func (c config) offered() []string {
@@ -60,7 +69,7 @@ func (kind) Describe(context.Context) (d stages.Description, err error) {
 }
 
 func (k kind) Read(ctx context.Context, call stages.Call) (stages.Reading, error) {
-	stored, err := k.store.ofStage(ctx, stageKey(call.Environment, call.Stage))
+	_, stored, err := k.store.ofStage(ctx, stageKey(call.Environment, call.Stage))
 	return stages.Reading{Missing: err == nil && stored == nil}, err
 }
 
@@ -68,21 +77,28 @@ func (k kind) Plan(_ context.Context, call stages.Call) (stages.Plan, error) {
 	if call.Action == stages.Destroy {
 		return stages.Plan{}, nil
 	}
-	// Only the protocol matters here, and "to" may be a placeholder of any shape.
-	var now, before struct{ Protocol string }
-	_, _ = json.Unmarshal(call.Config, &now), json.Unmarshal(call.Previous, &before)
-	tcp := now.Protocol == "tcp"
-	return stages.Plan{
-		Failure: k.unable(tcp),
-		Replace: len(call.Previous) > 0 && tcp != (before.Protocol == "tcp"),
-	}, nil
+	var now, before settings
+	_, _ = json.Unmarshal(call.Config, &now), json.Unmarshal(call.Previous, &before) // a placeholder is left out
+	plan := stages.Plan{Failure: k.unable(now), Replace: len(call.Previous) > 0 && now.tcp() != before.tcp()}
+	switch console, _ := url.Parse(k.options.Console); {
+	case !now.private():
+	case !k.options.Auth.On():
+		plan.Warnings = []string{"this server has no authentication, so the route lets in anyone who has its address"}
+	case console != nil && net.ParseIP(console.Hostname()).IsUnspecified():
+		plan.Warnings = []string{"browsers cannot sign in at " + k.options.Console + "; start usher serve with --console-url"}
+	}
+	return plan, nil
 }
 
-func (k kind) unable(tcp bool) *failure.Failure {
-	switch {
+func (k kind) unable(s settings) *failure.Failure {
+	switch rules := s.Activity; {
+	case s.tcp() && s.private():
+		return failure.New(failure.InvalidConfig, `a TCP route cannot have access = "owner", since TCP has no way to say who calls; give the service a password, such as a secret stage makes`)
+	case s.tcp() && (rules.Count == countCalls || rules.Ask != "" || len(rules.Ignore) > 0):
+		return failure.New(failure.InvalidConfig, `a TCP route has no calls or paths, so its activity can only count "traffic" or "none"`)
 	case k.listener == nil:
 		return failure.New(failure.InvalidConfig, "a route needs the gateway, which is off; start usher serve with --gateway-listen and --gateway-domain")
-	case tcp && k.options.Ports == Ports{}:
+	case s.tcp() && k.options.Ports == Ports{}:
 		return failure.New(failure.InvalidConfig, "a TCP route needs a range of ports; start usher serve with --gateway-ports LOW-HIGH")
 	}
 	return nil
@@ -95,17 +111,21 @@ func (k kind) Apply(ctx context.Context, call stages.Call) (stages.Result, error
 	}
 	targets, refusal := ownTargets(call, c)
 	if refusal == nil {
-		refusal = k.unable(c.tcp())
+		refusal = k.unable(c.settings)
 	}
 	if refusal != nil {
 		return failed(refusal), nil
 	}
 	stage := stageKey(call.Environment, call.Stage)
+	k.sweeper.written.add(stage)
 	name, before, err := k.open(ctx, stage, c)
 	if err != nil {
 		return stages.Result{}, err
 	}
-	next := record{Environment: call.Environment, Port: before.Port, Targets: targets}
+	next := record{
+		Environment: call.Environment, Port: before.Port, Targets: targets, Activity: c.Activity,
+		Private: c.private(), WasPrivate: before.Private || before.WasPrivate,
+	}
 	if c.tcp() && next.Port == 0 {
 		if next.Port, err = k.takePort(ctx, name); err != nil {
 			return stages.Result{}, err
@@ -149,13 +169,13 @@ func ownTargets(call stages.Call, c config) (targets []string, _ *failure.Failur
 // route of the other protocol is removed first.
 func (k kind) open(ctx context.Context, stage string, c config) (string, record, error) {
 	var before record
-	stored, err := k.store.ofStage(ctx, stage)
+	_, stored, err := k.store.ofStage(ctx, stage)
 	switch {
 	case stored == nil:
 	case c.tcp() == (stored.Port != 0):
 		before = *stored
 	default:
-		err = k.remove(ctx, stage)
+		err = k.remove(ctx, stage, nil)
 	}
 	if err != nil {
 		return "", before, err
@@ -202,14 +222,32 @@ func (r *record) elect(primary string) (notice string) {
 }
 
 func (k kind) Destroy(ctx context.Context, call stages.Call) (stages.Result, error) {
-	return stages.Result{Status: stages.Done}, k.remove(ctx, stageKey(call.Environment, call.Stage))
+	return stages.Result{Status: stages.Done}, k.remove(ctx, stageKey(call.Environment, call.Stage), &call.Request)
 }
 
-// Notify is for a "to" that the template built from a bare address. That does not
+// sleep keeps a route's name and port, until the next Apply gives it targets again.
+func (k kind) sleep(ctx context.Context, stage string) error {
+	name, stored, err := k.store.ofStage(ctx, stage)
+	if stored == nil {
+		return err
+	}
+	stored.Targets, stored.Primary, stored.Asleep = nil, "", true
+	if err := k.store.save(ctx, stage, name, *stored); err != nil {
+		return err
+	}
+	return k.sync(ctx, name)
+}
+
+// Notify puts the route to sleep with its environment.
+//
+// The rest is for a "to" that the template built from a bare address. That does not
 // change when its allocation ends, so the engine sees nothing to follow, and Nomad
 // can give the port to a stranger. Such a route is applied again and again while
 // its service is in trouble, which holds it against Call.Endpoints.
-func (kind) Notify(_ context.Context, _ stages.Call, event stages.Event) (stages.Reaction, error) {
+func (k kind) Notify(ctx context.Context, call stages.Call, event stages.Event) (stages.Reaction, error) {
+	if event.Type == stages.EventAsleep {
+		return stages.Reaction{State: json.RawMessage("{}")}, k.sleep(ctx, stageKey(call.Environment, call.Stage))
+	}
 	state, matters := map[string]string{stages.EventFailed: troubled, stages.EventRestarted: "{}"}[event.Type]
 	if !matters || event.Relation != "parent" {
 		return stages.Reaction{}, nil

@@ -13,6 +13,9 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/queue"
 )
 
 const highestPort = 65535
@@ -39,8 +42,23 @@ type Options struct {
 	// with a call in flight.
 	Activity func(ctx context.Context, environment string) error
 	// Exists lets the gateway remove a route that outlived its environment.
-	Exists func(ctx context.Context, environment string) (bool, error)
-	Logger *slog.Logger
+	Exists   func(ctx context.Context, environment string) (bool, error)
+	Requests Requests
+
+	// Auth and Passes say who calls a private route. Without Auth, authentication is off.
+	Auth   *auth.Authenticator
+	Passes *auth.Passes
+	// Console is the URL at which browsers reach the console, with no slash at its end.
+	Console string
+	Logger  *slog.Logger
+}
+
+// Requests is the waiting list, as far as the gateway needs it.
+type Requests interface {
+	// Of returns an environment's request, which is nil in a pool.
+	Of(ctx context.Context, environment string) (*queue.Request, error)
+	Wake(ctx context.Context, id, reason string) error
+	Await(ctx context.Context, id string, done func(queue.Request) bool) (queue.Request, error)
 }
 
 // Ports is a range of TCP ports, both ends included.
@@ -111,6 +129,14 @@ func (f front) usualPort() int {
 	return 80
 }
 
+// host is an HTTP route's host as a URL has it.
+func (f front) host(name string) string {
+	if f.port == f.usualPort() {
+		return name + "." + f.domain
+	}
+	return net.JoinHostPort(name+"."+f.domain, strconv.Itoa(f.port))
+}
+
 // outputs gives a route's address in the forms that later stages need.
 func (f front) outputs(name string, r record) map[string]any {
 	host, port := f.domain, r.Port
@@ -120,7 +146,7 @@ func (f front) outputs(name string, r record) map[string]any {
 	address := net.JoinHostPort(host, strconv.Itoa(port))
 	outputs := map[string]any{"host": host, "port": port, "address": address, "url": "tcp://" + address}
 	if r.Port == 0 {
-		rest := "://" + strings.TrimSuffix(address, ":"+strconv.Itoa(f.usualPort()))
+		rest := "://" + f.host(name)
 		if f.secure {
 			rest = "s" + rest
 		}

@@ -1,6 +1,6 @@
 -- Gives a route a TCP port. The search goes round the range, so that a port
 -- rests for as long as it can before its last user's clients meet a stranger.
--- KEYS: routes, stages, holders, ports, cursor
+-- KEYS: routes, stages, holders, ports, cursor, log, released
 -- ARGV: the route's name, lowest port, highest port, a port to give back (or 0)
 -- Returns the route's port, or 0 if none is free.
 local name, low, high = ARGV[1], tonumber(ARGV[2]), tonumber(ARGV[3])

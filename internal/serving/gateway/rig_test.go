@@ -47,10 +47,13 @@ type replica struct {
 	stop func()
 }
 
-func start(t *testing.T, client redis.UniversalClient, options Options) replica {
+func start(t *testing.T, client redis.UniversalClient, options Options, adjust ...func(*Gateway)) replica {
 	t.Helper()
 	options.Listen = "127.0.0.1:0"
 	g := must(New(t.Context(), client, "{test}:", options))
+	for _, change := range adjust {
+		change(g)
+	}
 	ctx, cancel := context.WithCancel(t.Context())
 	var running sync.WaitGroup
 	running.Go(func() { g.Run(ctx) })

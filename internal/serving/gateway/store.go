@@ -10,9 +10,16 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/stages"
 )
 
+// loggedChanges is how far behind a replica can be, and still read only what has changed.
+const loggedChanges = 1024
+
 var (
+	//go:embed announce.lua
+	announceSource string
 	//go:embed reserve.lua
 	reserveSource string
 	//go:embed save.lua
@@ -21,20 +28,9 @@ var (
 	removeSource string
 
 	reserveScript = redis.NewScript(reserveSource)
-	saveScript    = redis.NewScript(saveSource)
-	removeScript  = redis.NewScript(removeSource)
+	saveScript    = redis.NewScript(announceSource + saveSource)
+	removeScript  = redis.NewScript(announceSource + removeSource)
 )
-
-// record is a route as every replica reads it from Redis.
-type record struct {
-	Environment string `json:"environment"`
-	// Port is set for a TCP route.
-	Port int `json:"port,omitempty"`
-	// Targets are the addresses to forward to. With a Primary it is the only
-	// one, and there are none while no instance is healthy.
-	Targets []string `json:"targets"`
-	Primary string   `json:"primary,omitempty"`
-}
 
 type store struct {
 	client redis.UniversalClient
@@ -65,26 +61,59 @@ func (s store) get(ctx context.Context, name string) (*record, error) {
 	return decodeRecord(encoded)
 }
 
-func (s store) list(ctx context.Context) (map[string]*record, error) {
-	all, err := s.client.HGetAll(ctx, s.keys.routes).Result()
+// list returns every route, and the number of the last change.
+func (s store) list(ctx context.Context) (map[string]*record, int64, error) {
+	pipe := s.client.TxPipeline()
+	all, last := pipe.HGetAll(ctx, s.keys.routes), pipe.ZRangeWithScores(ctx, s.keys.log, -1, -1)
+	_, err := pipe.Exec(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("list the routes: %w", err)
+		return nil, 0, fmt.Errorf("list the routes: %w", err)
 	}
-	records := make(map[string]*record, len(all))
-	for name, encoded := range all {
+	records := make(map[string]*record, len(all.Val()))
+	for name, encoded := range all.Val() {
 		if records[name], err = decodeRecord(encoded); err != nil {
-			return nil, err
+			return nil, 0, err
 		}
 	}
-	return records, nil
+	return records, numberOf(last.Val()), nil
 }
 
-func decodeRecord(encoded string) (*record, error) {
-	var r record
-	if err := json.Unmarshal([]byte(encoded), &r); err != nil {
-		return nil, fmt.Errorf("decode a route: %w", err)
+// listSince returns the routes that have changed after a change, with nil for one that
+// is gone, and the number of the last. The map is nil if the log does not reach that far.
+func (s store) listSince(ctx context.Context, seen int64) (map[string]*record, int64, error) {
+	pipe := s.client.TxPipeline()
+	changed := pipe.ZRangeArgs(ctx, redis.ZRangeArgs{Key: s.keys.log, ByScore: true, Start: seen + 1, Stop: "+inf"})
+	last := pipe.ZRangeWithScores(ctx, s.keys.log, -1, -1)
+	if _, err := pipe.Exec(ctx); err != nil {
+		return nil, 0, fmt.Errorf("list the routes that have changed: %w", err)
 	}
-	return &r, nil
+	records, names, number := map[string]*record{}, changed.Val(), numberOf(last.Val())
+	if number < seen || number > seen+loggedChanges {
+		return nil, number, nil
+	}
+	if len(names) == 0 {
+		return records, number, nil
+	}
+	all, err := s.client.HMGet(ctx, s.keys.routes, names...).Result()
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the routes that have changed: %w", err)
+	}
+	for i, name := range names {
+		records[name] = nil
+		if encoded, exists := all[i].(string); exists {
+			if records[name], err = decodeRecord(encoded); err != nil {
+				return nil, 0, err
+			}
+		}
+	}
+	return records, number, nil
+}
+
+func numberOf(last []redis.Z) int64 {
+	if len(last) == 0 {
+		return 0
+	}
+	return int64(last[0].Score)
 }
 
 // reserve returns the route's port, or 0 if none is free. If the route holds
@@ -98,11 +127,11 @@ func (s store) reserve(ctx context.Context, name string, ports Ports, giveBack i
 }
 
 func (s store) save(ctx context.Context, stage, name string, r record) error {
-	encoded, err := json.Marshal(r)
+	encoded, err := r.encode()
 	if err != nil {
 		return fmt.Errorf("encode the route: %w", err)
 	}
-	saved, err := saveScript.Run(ctx, s.client, s.keys.all(), stage, name, encoded, s.keys.changes).Bool()
+	saved, err := saveScript.Run(ctx, s.client, s.keys.all(), stage, s.keys.changes, loggedChanges, name, encoded).Bool()
 	if err != nil {
 		return fmt.Errorf("store the route: %w", err)
 	}
@@ -112,31 +141,53 @@ func (s store) save(ctx context.Context, stage, name string, r record) error {
 	return nil
 }
 
-func (s store) remove(ctx context.Context, stage string) (name string, err error) {
-	name, err = removeScript.Run(ctx, s.client, s.keys.all(), stage, s.keys.changes).Text()
+// remove keeps whose the route was, if it is told that.
+func (s store) remove(ctx context.Context, stage string, of *stages.Request) (name string, err error) {
+	var was []byte
+	if of != nil && of.ID != "" {
+		was, _ = json.Marshal(stages.Request{ID: of.ID, Owner: of.Owner, Template: of.Template}) // strings always encode
+	}
+	name, err = removeScript.Run(ctx, s.client, s.keys.all(), stage, s.keys.changes, loggedChanges,
+		was, int(releasedTime.Seconds()), mostReleased).Text()
 	if err != nil {
 		return "", fmt.Errorf("remove the route: %w", err)
 	}
 	return name, nil
 }
 
-// stages lists the keys of the stages that have a route, or a part of one.
-func (s store) stages(ctx context.Context) ([]string, error) {
-	stages, err := s.client.HKeys(ctx, s.keys.stages).Result()
-	if err != nil {
-		return nil, fmt.Errorf("list the routes: %w", err)
+// released returns the request that had a route, or nil if none is remembered.
+func (s store) released(ctx context.Context, name string) (was *stages.Request, _ error) {
+	encoded, err := s.client.Get(ctx, s.keys.releasedAt(name)).Bytes()
+	if err == nil {
+		err = json.Unmarshal(encoded, &was)
 	}
-	return stages, nil
+	if err != nil && !errors.Is(err, redis.Nil) {
+		return nil, fmt.Errorf("read a released route: %w", err)
+	}
+	return was, nil
 }
 
-// ofStage returns nil if the stage has no route.
-func (s store) ofStage(ctx context.Context, stage string) (*record, error) {
+// stages lists a page of the keys of the stages that have a route, or a part of one.
+func (s store) stages(ctx context.Context, cursor uint64) (page []string, next uint64, _ error) {
+	pairs, next, err := s.client.HScan(ctx, s.keys.stages, cursor, "", 0).Result()
+	if err != nil {
+		return nil, cursor, fmt.Errorf("list the routes: %w", err)
+	}
+	for i := 0; i < len(pairs); i += 2 {
+		page = append(page, pairs[i])
+	}
+	return page, next, nil
+}
+
+// ofStage returns the name of a stage's route, and nil if it has no route.
+func (s store) ofStage(ctx context.Context, stage string) (string, *record, error) {
 	name, err := s.client.HGet(ctx, s.keys.stages, stage).Result()
 	if errors.Is(err, redis.Nil) {
-		return nil, nil
+		return "", nil, nil
 	}
 	if err != nil {
-		return nil, fmt.Errorf("read the route: %w", err)
+		return "", nil, fmt.Errorf("read the route: %w", err)
 	}
-	return s.get(ctx, name)
+	stored, err := s.get(ctx, name)
+	return name, stored, err
 }

@@ -25,46 +25,81 @@ func (g *Gateway) sync(ctx context.Context, name string) error {
 	g.syncing.Lock()
 	defer g.syncing.Unlock()
 	r, err := g.store.get(ctx, name)
-	if err == nil {
-		g.install(ctx, name, r)
+	if err != nil {
+		g.whole = false // a replica of the first release does not log its changes
+		return err
 	}
-	return err
+	g.install(ctx, name, r)
+	return nil
+}
+
+// catchUp reads what has changed since it last ran, or else everything.
+func (g *Gateway) catchUp(ctx context.Context) error {
+	if done, err := g.syncChanged(ctx); done || err != nil {
+		return err
+	}
+	return g.syncAll(ctx)
+}
+
+func (g *Gateway) syncChanged(ctx context.Context) (done bool, _ error) {
+	g.syncing.Lock()
+	defer g.syncing.Unlock()
+	if !g.whole {
+		return false, nil
+	}
+	records, number, err := g.store.listSince(ctx, g.seen)
+	if records != nil {
+		g.installAll(ctx, records, number)
+	}
+	return records != nil, err
 }
 
 func (g *Gateway) syncAll(ctx context.Context) error {
 	g.syncing.Lock()
 	defer g.syncing.Unlock()
-	records, err := g.store.list(ctx)
-	if err != nil {
+	records, number, err := g.store.list(ctx)
+	if g.whole = err == nil; err != nil {
 		return err
 	}
-	// Closing comes first, as a new route may have the port of one that is gone.
 	for name := range g.table() {
-		if records[name] == nil {
-			g.install(ctx, name, nil)
+		if _, exists := records[name]; !exists {
+			records[name] = nil
 		}
 	}
-	for name, r := range records {
-		g.install(ctx, name, r)
-	}
+	g.installAll(ctx, records, number)
 	return nil
 }
 
-// install makes the table agree with a record, which is nil for a route that
-// is gone.
+// installAll closes first, as a new route may have the port of one that is gone.
+func (g *Gateway) installAll(ctx context.Context, records map[string]*record, number int64) {
+	for _, closing := range []bool{true, false} {
+		for name, r := range records {
+			if closing == (r == nil) {
+				g.install(ctx, name, r)
+			}
+		}
+	}
+	g.seen = number
+}
+
+// install makes the table agree with a record, which is nil for a route that is
+// gone. A route that becomes private is made anew, which ends every call that was
+// let in unchecked.
 func (g *Gateway) install(ctx context.Context, name string, stored *record) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	r := g.routes[name]
-	switch {
-	case g.routes == nil:
-	case stored == nil && r != nil:
+	if r != nil && (stored == nil || stored.Private != r.private) {
 		r.close()
 		delete(g.routes, name)
-	case stored != nil && r != nil:
+		r = nil
+	}
+	switch {
+	case g.routes == nil || stored == nil:
+	case r != nil:
 		r.update(*stored)
-	case stored != nil:
-		r = g.newRoute(*stored)
+	default:
+		r = g.newRoute(name, *stored)
 		g.routes[name] = r
 		g.bind(ctx, r)
 	}
