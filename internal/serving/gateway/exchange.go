@@ -24,6 +24,8 @@ type exchange struct {
 	ignored, wakes bool
 	// tunnel says that the connection has left HTTP for another protocol.
 	tunnel bool
+	// uploads says that the client had more to send when sending began.
+	uploads bool
 
 	instance *connection
 	// sent is closed when no more of the body will be sent, and sendErr then says
@@ -63,6 +65,7 @@ func (e *exchange) deliver(ctx context.Context, hold holder) error {
 
 func (e *exchange) startSending() {
 	e.sent, e.stopped = make(chan struct{}), make(chan struct{})
+	e.uploads = !e.body.ended()
 	// The copy is read here, since an instance that answers first has it forgotten.
 	go e.send(e.copy.pieces())
 }
@@ -157,6 +160,14 @@ func (e *exchange) receive(head []byte, length int64) bool {
 // awaitSent lets an upload go on after its reply, and reports whether all of it
 // was sent before the instance closed its side.
 func (e *exchange) awaitSent() bool {
+	if !e.uploads && !isClosed(e.sent) {
+		// The reply has overtaken a goroutine that has only to say that it is done.
+		select {
+		case <-e.sent:
+		case <-e.instance.cut:
+		case <-time.After(headTimeout):
+		}
+	}
 	if !isClosed(e.sent) {
 		closed := make(chan struct{})
 		go func() {
