@@ -8,6 +8,10 @@ namespace "default" {
     "read-job",        # follow evaluations and allocations
     "alloc-lifecycle", # replace an unhealthy allocation
     "read-fs",         # read tasks' logs, and batches' results and files
+    "alloc-exec",      # usher exec and usher cp, in isolated tasks such as containers
+
+    # In a raw_exec task those are a shell on the node itself. To allow that, add:
+    # "alloc-node-exec",
 
     # For volume stages, add the next line. A Nomad before 1.10 refuses a policy that has it.
     # "host-volume-write",

@@ -64,6 +64,8 @@ var accessTable = map[string]refusals{
 
 	"GET /job/{id}/files":         forAnyOwner,
 	"GET /job/{id}/files/{stage}": forAnyOwner,
+	"GET /job/{id}/exec":          forOwner,
+	"GET /job/{id}/copy":          forOwner,
 	"GET /environment/files":      forOtherProof,
 
 	"GET /queue":                    forSignedIn,

@@ -16,6 +16,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/batch.md":        tryBatch,
 	"docs/changes.md":      tryChanges,
 	"docs/events.md":       tryEvents,
+	"docs/exec.md":         tryExec,
 	"docs/failures.md":     tryFailures,
 	"docs/gateway.md":      tryGateway,
 	"docs/go.md":           tryGo,

@@ -20,6 +20,8 @@ import (
 
 	lru "github.com/hashicorp/golang-lru/v2"
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 const (
@@ -44,6 +46,7 @@ type Options struct {
 type Client struct {
 	nomad     *api.Client
 	http      *http.Client
+	endpoint  backstage.Nomad
 	namespace string
 	resync    time.Duration
 	// restFactor is how many times as long as a listing took the next is put off.
@@ -70,6 +73,7 @@ func New(opts Options) (*Client, error) {
 	c := &Client{
 		nomad:     nomad,
 		http:      config.HttpClient,
+		endpoint:  endpointOf(&config),
 		namespace: config.Namespace,
 		resync:    cmp.Or(opts.Resync, defaultResync),
 		log:       cmp.Or(opts.Logger, slog.Default()),

@@ -74,6 +74,7 @@ func (d *document) hasSettings() bool {
 
 func (b *builder) settings(body *value) {
 	b.t.Description = b.text(body, "description")
+	b.execRule(body)
 	if repair, ok := b.constant(body, "repair", cty.Bool); ok {
 		b.t.Repair = repair.True()
 	}

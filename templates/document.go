@@ -32,7 +32,7 @@ type block struct {
 
 // blockForms gives each block's labels and, unless it takes any, its attributes.
 var blockForms = map[string]struct{ labels, attributes []string }{
-	"template":    {[]string{"NAME"}, []string{"description", "import", "repair", "repair_attempts", "manticore_options"}},
+	"template":    {[]string{"NAME"}, []string{"description", "import", "repair", "repair_attempts", "exec", "manticore_options"}},
 	"input":       {[]string{"NAME"}, []string{"type", "default", "description", "options", "pattern", "min", "max", "sensitive"}},
 	"stage":       {[]string{"KIND", "NAME"}, nil},
 	"output":      {[]string{"NAME"}, []string{"value", "description", "sensitive"}},

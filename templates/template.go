@@ -51,6 +51,7 @@ type Template struct {
 	preemptible bool
 	grace       time.Duration
 	lease       backstage.Lease
+	exec        backstage.ExecRule
 }
 
 // Lease limits how long a claimed environment lives. Zero is no limit.

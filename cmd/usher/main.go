@@ -22,6 +22,8 @@ func commands(a *app) []section {
 			statusCommand(a),
 			waitCommand(a),
 			logsCommand(a),
+			execCommand(a),
+			cpCommand(a),
 			resultsCommand(a),
 			filesCommand(a),
 			changeCommand(a),
@@ -102,6 +104,9 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	err := root.ExecuteContext(ctx)
 	if err == nil {
 		return 0
+	}
+	if code, ok := errors.AsType[commandExit](err); ok {
+		return int(code)
 	}
 	if exit, ok := errors.AsType[*exitError](err); ok {
 		fmt.Fprintln(stderr, "usher:", plainLines(err.Error()))

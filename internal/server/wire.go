@@ -8,6 +8,7 @@ import (
 	"github.com/usherq/usher/internal/access/keyring"
 	"github.com/usherq/usher/internal/admit"
 	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/engine/collect"
 	"github.com/usherq/usher/internal/kinds"
@@ -83,6 +84,7 @@ func (s *Server) wireCluster(context.Context) (err error) {
 		return err
 	}
 	s.run(s.jobs.Run, s.health.Run)
+	s.api.Nomad = backstage.NomadOf(s.jobs)
 	s.duties.add(func(ctx context.Context) {
 		mirror.Run(ctx, mirror.Options{Store: s.registry, Queue: s.queue, Nomad: s.jobs, Logger: s.log})
 	})

@@ -21,6 +21,7 @@ import (
 	"github.com/usherq/usher/internal/access/keyring"
 	"github.com/usherq/usher/internal/admit"
 	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/spelling"
 	"github.com/usherq/usher/internal/engine"
 	"github.com/usherq/usher/internal/kinds"
@@ -67,7 +68,9 @@ type Options struct {
 	Store     *kept.Store
 	Schedules *schedule.Store
 	Volumes   *volume.Keeper
-	Rollouts  *rollout.Store
+	// Nomad runs commands in tasks.
+	Nomad    backstage.Nomad
+	Rollouts *rollout.Store
 
 	// Auth says who is calling; without it, authentication is off.
 	Auth        *auth.Authenticator
@@ -93,6 +96,7 @@ type Server struct {
 	logSometimes rate.Sometimes
 	// heartbeat is how often an open stream is kept alive and its token checked.
 	heartbeat time.Duration
+	sessions  sessionCount
 
 	draining context.Context
 	drain    context.CancelFunc
@@ -116,6 +120,7 @@ func New(options Options) *Server {
 	s.sleepRoutes()
 	s.eventRoutes()
 	s.logRoutes()
+	s.insideRoutes()
 	s.fileRoutes()
 	s.orphanRoutes()
 	s.volumeRoutes()

@@ -3,6 +3,9 @@
 template "sandbox" {
   description = "A throw-away environment from a warm pool"
   import      = ["guestbook"]
+
+  # Its owner may use `usher exec` and `usher cp`.
+  exec = true
 }
 
 # Two are kept ready for the default inputs, and up to ten while they go quickly.
