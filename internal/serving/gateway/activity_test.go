@@ -10,21 +10,19 @@ import (
 	"testing"
 	"time"
 
+	"github.com/redis/go-redis/v9"
+
 	"github.com/usherq/usher/internal/kinds"
 	"github.com/usherq/usher/internal/stack/teststack"
 	"github.com/usherq/usher/queue"
 )
 
 // startCounting returns a gateway that does nothing by itself, and what reports whether its routes were used.
-func startCounting(t *testing.T, requests Requests) (replica, func() bool) {
+func startCounting(t *testing.T, client redis.UniversalClient, requests Requests) (replica, func() bool) {
 	var active atomic.Bool
-	g := must(New(t.Context(), teststack.Redis(t), "{test}:", Options{
-		Listen: "127.0.0.1:0", Requests: requests,
-		Activity: func(context.Context, string) error { active.Store(true); return nil },
-	}))
+	g := deaf(t, client, Options{Requests: requests, Activity: func(context.Context, string) error { active.Store(true); return nil }})
 	go acceptClients(t.Context(), g.listener, g.serveHTTP)
-	t.Cleanup(g.Close)
-	return replica{Gateway: g, t: t}, func() bool {
+	return g, func() bool {
 		_ = g.tend(t.Context())
 		return active.Swap(false)
 	}
@@ -32,6 +30,7 @@ func startCounting(t *testing.T, requests Requests) (replica, func() bool) {
 
 func TestARouteCountsWhatItsTemplateSays(t *testing.T) {
 	t.Parallel()
+	client := teststack.Redis(t)
 	const ignore = `"ignore": ["GET /api/*", "/healthz"]`
 	for _, c := range []struct {
 		rules, call       string
@@ -51,7 +50,7 @@ func TestARouteCountsWhatItsTemplateSays(t *testing.T) {
 	} {
 		t.Run(c.rules+c.call, func(t *testing.T) {
 			t.Parallel()
-			g, used := startCounting(t, nil)
+			g, used := startCounting(t, client, nil)
 			s := g.sceneThrough(t, nil)
 			g.open(with(call(t.Name(), "http", "", s.listener.Addr().String()), `{"activity": {`+c.rules+`}}`))
 			path, isSocket := strings.CutPrefix(c.call, "SOCKET")
@@ -75,7 +74,7 @@ func TestARouteCountsWhatItsTemplateSays(t *testing.T) {
 
 func TestOnlyAnIgnoredCallIsMarked(t *testing.T) {
 	t.Parallel()
-	g, _ := startCounting(t, nil)
+	g, _ := startCounting(t, teststack.Redis(t), nil)
 	app, _ := serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
 	url := g.open(with(call("env", "http", "", app), `{"activity": {"ignore": ["/api/*"], "mark": "quiet=1"}}`))["url"].(string)
 	for path, want := range map[string]string{"/api/a": "/api/a?quiet=1", "/api/a?17": "/api/a?17&quiet=1", "/lab?a": "/lab?a"} {
@@ -89,7 +88,7 @@ func TestAnApplicationIsAskedAndItsTrafficCountsOnlyWhileItGivesNoAnswer(t *test
 	t.Parallel()
 	requests := newRequest()
 	requests.set(func(r *queue.Request) { r.IdleAt = time.Now() })
-	g, used := startCounting(t, requests)
+	g, used := startCounting(t, teststack.Redis(t), requests)
 	var asked, last atomic.Int64
 	last.Store(time.Now().Add(-time.Hour).Unix())
 	app, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {
