@@ -109,7 +109,7 @@ func checkBody(registry huma.Registry, schema *huma.Schema, body []byte, bulk bo
 	if len(result.Errors) > 0 {
 		return nil, caused(http.StatusUnprocessableEntity, causesOf(result.Errors)...)
 	}
-	return body, nil
+	return withWholeNumbers(registry, schema, body), nil
 }
 
 // checkFields finds the unknown and the missing fields of value. huma would

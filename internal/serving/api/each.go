@@ -124,8 +124,8 @@ func readValues(field string, text json.RawMessage) (values []json.RawMessage, _
 		return values, nil
 	}
 	var span struct {
-		From, To *int64
-		Step     int64
+		From, To *wholeNumber
+		Step     wholeNumber
 	}
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.DisallowUnknownFields()
@@ -140,8 +140,8 @@ func readValues(field string, text json.RawMessage) (values []json.RawMessage, _
 	if steps >= wire.MaxMembers {
 		return nil, errTooManyMembers()
 	}
-	for i := range int64(steps) + 1 {
-		values = append(values, strconv.AppendInt(nil, *span.From+i*step, 10))
+	for i := range wholeNumber(steps) + 1 {
+		values = append(values, strconv.AppendInt(nil, int64(*span.From+i*step), 10))
 	}
 	return values, nil
 }

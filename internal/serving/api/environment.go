@@ -42,6 +42,7 @@ func (s *Server) environmentRoutes() {
 		ID: "raise-flag", Summary: "Tell the stage's parents or children that data is ready"}, s.raiseFlag)
 	handle(s, Route{Method: http.MethodGet, Path: "/environment/events", Access: Environment,
 		ID: "follow-flags", Summary: "The flags for the stage and new rounds, as server-sent events"}, s.followFlags)
+	s.documentStream("/environment/events", wire.Flag{})
 	handle(s, Route{Method: http.MethodPost, Path: "/environment/round", Access: Environment,
 		ID: "advance-round", Summary: "Advance the round, if nobody else has"}, s.advanceRound)
 }

@@ -18,7 +18,10 @@ import (
 	"github.com/usherq/usher/internal/wire"
 )
 
-const filesGone = "the store no longer has them, or they are in another replica's own folder"
+const (
+	binaryType = "application/octet-stream"
+	filesGone  = "the store no longer has them, or they are in another replica's own folder"
+)
 
 func (s *Server) fileRoutes() {
 	handle(s, Route{Method: http.MethodGet, Path: "/job/{id}/files", Access: AnyCaller,
@@ -27,6 +30,8 @@ func (s *Server) fileRoutes() {
 		ID: "get-file", Summary: "Download one of those files"}, s.getFile)
 	handle(s, Route{Method: http.MethodGet, Path: kept.Route, Access: Environment,
 		ID: "get-given-files", Summary: "The files that the token's stage is given, as a tar archive"}, s.givenFiles)
+	s.documentBytes("/job/{id}/files/{stage}", binaryType, "The file")
+	s.documentBytes(kept.Route, binaryType, "The archive")
 }
 
 func (s *Server) listFiles(ctx context.Context, in *RequestRef) (*reply[wire.Files], error) {
@@ -102,7 +107,7 @@ func (s *Server) givenFiles(ctx context.Context, _ *struct{}) (*huma.StreamRespo
 // download sends what a task wrote, which a browser must never take for a page of Usher's.
 func (s *Server) download(call huma.Context, name string, write func(io.Writer) error) {
 	c := humagin.Unwrap(call)
-	c.Header("Content-Type", "application/octet-stream")
+	c.Header("Content-Type", binaryType)
 	c.Header("X-Content-Type-Options", "nosniff")
 	c.Header("Content-Disposition", mime.FormatMediaType("attachment", map[string]string{"filename": name}))
 	switch err := write(c.Writer); {

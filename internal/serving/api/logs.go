@@ -20,6 +20,7 @@ func (s *Server) logRoutes() {
 	handle(s, Route{Method: http.MethodGet, Path: "/job/{id}/logs", Access: AnyCaller,
 		ID: "get-logs", Summary: "Read what a request's tasks have written, as text or as events"}, s.logs)
 	s.documentStream("/job/{id}/logs", workload.Line{})
+	s.documentBytes("/job/{id}/logs", "text/plain", "Lines of text, or server-sent events that each hold one")
 }
 
 type logsInput struct {

@@ -40,6 +40,7 @@ func describe(version string) huma.Config {
 		},
 		Formats:       huma.DefaultFormats,
 		DefaultFormat: jsonType,
+		Transformers:  []huma.Transformer{neverNullItems},
 	}
 }
 
@@ -79,6 +80,19 @@ func (s *Server) document(method, path string, status int, description string, b
 // documentStream says that a GET answers with server-sent events that hold data.
 func (s *Server) documentStream(path string, data any) {
 	s.documentAs(eventStreamType, http.MethodGet, path, http.StatusOK, "Server-sent events, each with this as its data", data)
+}
+
+// documentBytes adds to the answers of a GET one that is text or a file.
+func (s *Server) documentBytes(path, mediaType, description string) {
+	schema := &huma.Schema{Type: huma.TypeString}
+	if !strings.HasPrefix(mediaType, "text/") {
+		schema.Format = "binary"
+	}
+	response := s.huma.OpenAPI().Paths[path].Get.Responses["200"]
+	if response.Description = description; response.Content == nil {
+		response.Content = map[string]*huma.MediaType{}
+	}
+	response.Content[mediaType] = &huma.MediaType{Schema: schema}
 }
 
 func (s *Server) documentAs(mediaType, method, path string, status int, description string, body any) {

@@ -18,6 +18,7 @@ func (s *Server) registryRoutes() {
 	}
 	handle(s, route(http.MethodGet, "", "find-keys", "Find the keys that a query selects"), s.findKeys)
 	handle(s, route(http.MethodGet, "/changes", "watch-registry", "Stream the changes under a prefix"), s.watchRegistry)
+	s.documentStream("/registry/changes", registry.Change{})
 
 	handle(s, route(http.MethodGet, "/entries/{key}", "list-entries", "List a key's entries"), s.listEntries)
 	handle(s, route(http.MethodPost, "/entries/{key}", "set-entry", "Write or renew an entry"), s.setEntry)

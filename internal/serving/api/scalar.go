@@ -47,7 +47,7 @@ func formatDuration(d time.Duration) string {
 }
 
 func parsePriority(text wire.Scalar) (int, error) {
-	priority, err := strconv.Atoi(string(text))
+	priority, err := strconv.Atoi(string(wire.Whole([]byte(text))))
 	if err != nil || priority < 1 || priority > 100 {
 		return 0, invalid("priority", "expected a whole number from 1 to 100, not %.40s", text)
 	}

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/json"
 	"net/http"
 	"strconv"
 	"sync"
@@ -59,7 +58,7 @@ func (s *Server) statusRoutes() {
 	s.handleRaw(Route{Method: http.MethodGet, Path: "/metrics", Access: Public, Summary: "Prometheus metrics"},
 		gin.WrapH(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{ErrorHandling: promhttp.ContinueOnError})))
 
-	document := sync.OnceValues(func() ([]byte, error) { return json.Marshal(s.huma.OpenAPI()) })
+	document := sync.OnceValues(func() ([]byte, error) { return publish(s.huma.OpenAPI()) })
 	s.handleRaw(Route{Method: http.MethodGet, Path: "/openapi.json", Access: Public, Summary: "The OpenAPI document"},
 		func(c *gin.Context) {
 			encoded, err := document()
