@@ -96,6 +96,17 @@ linters:
           list-mode: lax
           deny:
             - { pkg: github.com/usherq/usher/internal/serving/api, desc: a client takes the API's documents from package wire }
+        client:
+          files: ["${base-path}/client/**", "${base-path}/internal/client/*.go", "${base-path}/internal/client/inside/**", "!$test"]
+          list-mode: strict
+          allow:
+            - $gostd
+            - github.com/cenkalti/backoff/v5
+            - github.com/coder/websocket
+            - github.com/usherq/usher/failure
+            - github.com/usherq/usher/internal/base
+            - github.com/usherq/usher/internal/client$
+            - github.com/usherq/usher/internal/client/inside
         below-the-api:
           files:
             - ${base-path}/internal/{admit,authoring,engine,kinds,workload}/**

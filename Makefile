@@ -56,8 +56,8 @@ lint: lint-js lint-lua ## Run golangci-lint, import rules included, lint-js and 
 		{ echo "A pure package starts no goroutine." >&2; exit 1; }
 
 lint-js: ## Run ESLint and the type checker on the console's modules
-	@scripts/tools.sh node
-	PATH="$$PATH:$$PWD/.tools/node/bin" sh -c 'npm ci --no-audit --no-fund --ignore-scripts && npm run --silent lint'
+	@scripts/tools.sh npm
+	PATH="$$PATH:$$PWD/.tools/node/bin" npm run --silent lint
 
 lint-lua: ## Run luacheck on the scripts that Redis runs
 	@scripts/tools.sh luacheck
@@ -78,8 +78,8 @@ dist: ## Build the release archives into dist
 tools: ## Put Nomad, Consul and Redis into .tools
 	@scripts/tools.sh servers
 
-test-tools: ## The same, and what else some tests use: a newer Nomad, Chromium, python3, an S3 server
-	@scripts/tools.sh servers nomad-new browser examples s3
+test-tools: ## The same, and what else some tests use: a newer Nomad, Chromium, python3, Node.js, an S3 server
+	@scripts/tools.sh servers nomad-new browser examples npm s3
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

@@ -15,6 +15,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/api.md":          tryAPI,
 	"docs/batch.md":        tryBatch,
 	"docs/changes.md":      tryChanges,
+	"docs/client.md":       tryClient,
 	"docs/events.md":       tryEvents,
 	"docs/exec.md":         tryExec,
 	"docs/failures.md":     tryFailures,

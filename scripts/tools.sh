@@ -9,6 +9,7 @@
 #   prometheus  .tools/prometheus/usr/bin/{prometheus,promtool}, which check the rules and queries in deploy/
 #   luacheck    luacheck on PATH, from the system's packages
 #   node        npm on PATH, or else .tools/node/bin/npm
+#   npm         node_modules, with the packages that package-lock.json pins
 #   browser     Chromium or Chrome, from the system's packages
 #   examples    python3, curl and openssl, likewise
 #   containers  .tools/containers: Docker, CNI plugins, iptables, a registry and BusyBox
@@ -67,6 +68,14 @@ node() {
 		from_conda "$tools/node" nodejs=22 ||
 		{ have apt-get && as_root apt-get update && as_root apt-get install -y --no-install-recommends nodejs npm; } ||
 		need "Node.js 18.18 or later, with npm, on PATH"
+}
+
+# npm writes its own copy of the lock last, so that marks the end.
+npm_packages() {
+	node
+	[ -n "$(find node_modules/.package-lock.json -newer package-lock.json 2>/dev/null)" ] ||
+		PATH="$PATH:$tools/node/bin" npm ci --no-audit --no-fund --ignore-scripts >&2 ||
+		need "the packages of package-lock.json in node_modules"
 }
 
 install_chromium_package() {
@@ -138,10 +147,11 @@ for group; do
 	prometheus) prometheus ;;
 	luacheck) have luacheck || install_luacheck_package || need "luacheck on PATH" ;;
 	node) node ;;
+	npm) npm_packages ;;
 	browser) browser ;;
 	examples) examples ;;
 	containers) containers ;;
-	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [caddy] [s3] [prometheus] [luacheck] [node] [browser] [examples] [containers]" && exit 2 ;;
+	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [caddy] [s3] [prometheus] [luacheck] [node] [npm] [browser] [examples] [containers]" && exit 2 ;;
 	esac
 done
 finish

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"net/http"
 	"net/url"
 	"os"
 	"path"
@@ -75,9 +74,8 @@ func (l *fileList) addAll(ctx context.Context, a *app, r *wire.Request) error {
 	if r.Members == nil {
 		return l.add(ctx, a, r.ID, "")
 	}
-	for query := (url.Values{"parent": {r.ID}, "owner": {r.Owner}, "limit": {"500"}}); ; {
-		var page wire.RequestPage
-		if err := a.client.Get(ctx, "/job", query, &page); err != nil {
+	for page, err := range requestPages(ctx, a, url.Values{"parent": {r.ID}, "owner": {r.Owner}}) {
+		if err != nil {
 			return err
 		}
 		for _, member := range page.Items {
@@ -87,10 +85,8 @@ func (l *fileList) addAll(ctx context.Context, a *app, r *wire.Request) error {
 				}
 			}
 		}
-		if query.Set("cursor", page.Next); page.Next == "" {
-			return nil
-		}
 	}
+	return nil
 }
 
 // add lists one request's files, with their names below a folder.
@@ -184,13 +180,7 @@ func (f listedFile) save(ctx context.Context, a *app, root *os.Root) error {
 }
 
 func (f listedFile) copyTo(ctx context.Context, a *app, w io.Writer) error {
-	response, err := a.client.Open(ctx, client.Call{Method: http.MethodGet, Path: client.Path("job", f.Request, "files", f.Stage), Query: url.Values{"path": {f.Path}}})
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	_, err = io.Copy(w, response.Body)
-	return err
+	return a.public.Download(ctx, f.Request, f.Stage, f.Path, w)
 }
 
 func (l *fileList) complain() (err error) {

@@ -2,22 +2,20 @@ package main
 
 import (
 	"encoding/json"
-	"fmt"
 	"net/url"
-	"strconv"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	public "github.com/usherq/usher/client"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/wire"
-	"github.com/usherq/usher/internal/workload"
 	"github.com/usherq/usher/queue"
 )
 
 func logsCommand(a *app) *cobra.Command {
-	var owner, task, stream string
-	var follow bool
-	var tail int
+	var owner string
+	var options public.LogOptions
 	command := &cobra.Command{
 		Use:   "logs REQUEST [STAGE]",
 		Short: "Print what a request's tasks have written",
@@ -31,36 +29,34 @@ lines of a run that rolled back the latest change are marked "failed change".`,
 			if err := a.client.Get(cmd.Context(), client.Path("job", args[0]), url.Values{"owner": {owner}}, &r); err != nil {
 				return err
 			}
-			query := url.Values{"format": {"events"}, "stage": args[1:], "task": {task}, "stream": {stream},
-				"follow": {ifSet(follow)}, "tail": {strconv.Itoa(tail)}}
+			options.Stage = strings.Join(args[1:], "")
 			lines := 0
-			err := a.client.Stream(cmd.Context(), client.Path("job", r.ID, "logs"), query, func(event client.Event) error {
-				lines++
-				return printLogLine(a, event.Data)
-			})
-			if err == nil && lines == 0 {
+			for line, err := range a.public.Logs(cmd.Context(), r.ID, options) {
+				if err == nil {
+					err = printLogLine(a, line)
+				}
+				if lines++; err != nil {
+					return err
+				}
+			}
+			if lines == 0 {
 				a.note("No logs: %s.", whyNoLogs(&r))
 			}
-			return err
+			return nil
 		},
 	}
 	addOwnerFlag(command, &owner)
 	flags := command.Flags()
-	flags.StringVar(&task, "task", "", "only the `task` of this name")
-	flags.StringVar(&stream, "stream", "", "only this `stream`: stdout or stderr")
-	flags.BoolVarP(&follow, "follow", "f", false, "go on until every task has exited")
-	flags.IntVarP(&tail, "tail", "n", 0, "begin with this many of each stream's last `lines`")
+	flags.StringVar(&options.Task, "task", "", "only the `task` of this name")
+	flags.StringVar(&options.Stream, "stream", "", "only this `stream`: stdout or stderr")
+	flags.BoolVarP(&options.Follow, "follow", "f", false, "go on until every task has exited")
+	flags.IntVarP(&options.Tail, "tail", "n", 0, "begin with this many of each stream's last `lines`")
 	return command
 }
 
-func printLogLine(a *app, data json.RawMessage) error {
+func printLogLine(a *app, line public.LogLine) error {
 	if a.json {
-		_, err := fmt.Fprintf(a.stdout, "%s\n", data)
-		return err
-	}
-	var line workload.Line
-	if err := json.Unmarshal(data, &line); err != nil {
-		return err
+		return json.NewEncoder(a.stdout).Encode(line)
 	}
 	if line.Task == line.Stage {
 		line.Task = ""

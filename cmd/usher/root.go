@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	public "github.com/usherq/usher/client"
 	"github.com/usherq/usher/internal/client"
 )
 
@@ -15,7 +16,9 @@ type app struct {
 
 	connection client.Options
 	json       bool
-	// client is set by the time a command runs.
+	// These are set by the time a command runs. client is the transport beneath the public
+	// package, for the routes that it lacks and for answers that --json must print whole.
+	public *public.Client
 	client *client.Client
 }
 
@@ -46,7 +49,7 @@ Every flag can also be set by a variable: --addr is USHER_ADDR.`,
 			if err := cmd.ValidateFlagGroups(); err != nil {
 				return usageError(cmd, err)
 			}
-			a.client = client.New(a.connection)
+			a.public, a.client = public.New(public.Options(a.connection)), client.New(a.connection)
 			return nil
 		},
 	}
@@ -55,7 +58,7 @@ Every flag can also be set by a variable: --addr is USHER_ADDR.`,
 	root.SetFlagErrorFunc(usageError)
 
 	flags := root.PersistentFlags()
-	flags.StringVar(&a.connection.Addr, "addr", client.DefaultAddr, "the `URL` of Usher's API")
+	flags.StringVar(&a.connection.Addr, "addr", client.DefaultAddr, "the `URL` of Usher's API, or several replicas' with commas between")
 	flags.StringVar(&a.connection.Token, "token", "", "the `token` to call it with")
 	flags.StringVar(&a.connection.CAFile, "ca-cert", "", "a PEM `file` of the certificate authorities to trust for it")
 	flags.BoolVar(&a.json, "json", false, "print JSON")

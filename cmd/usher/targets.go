@@ -71,19 +71,8 @@ func (f *targetFlags) refs(ctx context.Context, a *app, args []string, states ..
 
 // requestPages follows a list's cursor to its end, or to an error, which comes last.
 func requestPages(ctx context.Context, a *app, query url.Values) iter.Seq2[wire.RequestPage, error] {
-	return func(yield func(wire.RequestPage, error) bool) {
-		query.Set("limit", strconv.Itoa(longestPage))
-		for {
-			page, err := client.Retry(ctx, func() (page wire.RequestPage, err error) {
-				err = a.client.Get(ctx, "/job", query, &page)
-				return page, err
-			})
-			if !yield(page, err) || err != nil || page.Next == "" {
-				return
-			}
-			query.Set("cursor", page.Next)
-		}
-	}
+	query.Set("limit", strconv.Itoa(longestPage))
+	return client.Pages(ctx, a.client, "/job", query, func(page wire.RequestPage) string { return page.Next })
 }
 
 // concernsAll reports whether the call for the next request would fail as this one did.

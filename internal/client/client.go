@@ -1,15 +1,14 @@
 // Package client calls Usher's API: JSON in and out, and server-sent events. It
-// knows no route, so a new one needs nothing here.
+// knows no route, so a new one needs nothing here. The command line and the public
+// package client both stand on it.
 package client
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -28,11 +27,13 @@ const DefaultAddr = "http://127.0.0.1:4700"
 
 // Options says where Usher is and who is calling.
 type Options struct {
-	// Addr is a URL, or HOST:PORT for plain HTTP.
+	// Addr is a URL, or HOST:PORT for plain HTTP. It may be those of several replicas, with commas between.
 	Addr  string
 	Token string
 	// CAFile holds the PEM certificates to trust in place of the system's.
 	CAFile string
+	// Patience is how long an outage is put up with, if not two minutes.
+	Patience time.Duration
 }
 
 // Client calls one installation.
@@ -41,6 +42,7 @@ type Client struct {
 	// setup gives the same mistake in the options to every call.
 	setup error
 	http  *http.Client
+	replicas
 }
 
 // Call is one HTTP request.
@@ -53,26 +55,23 @@ type Call struct {
 	Header http.Header
 	// Body is sent as JSON unless it is nil.
 	Body any
+	// Silence, unless it is zero, is how long a replica may send nothing before it is taken for dead.
+	Silence time.Duration
 }
 
 // New returns a client. A mistake in the options is the error of its first call.
 func New(options Options) *Client {
-	options.Addr = strings.TrimRight(cmp.Or(strings.TrimSpace(options.Addr), DefaultAddr), "/")
-	if !strings.Contains(options.Addr, "://") {
-		options.Addr = "http://" + options.Addr
-	}
 	options.Token = strings.TrimSpace(options.Token)
 	transport := &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         (&net.Dialer{Timeout: 10 * time.Second}).DialContext,
 		TLSHandshakeTimeout: 10 * time.Second,
 		IdleConnTimeout:     30 * time.Second,
+		MaxIdleConnsPerHost: 64,
 		ForceAttemptHTTP2:   true,
 	}
 	c := &Client{options: options, http: &http.Client{Transport: transport}}
-	if u, err := url.Parse(options.Addr); err != nil || u.Host == "" || u.Scheme != "http" && u.Scheme != "https" {
-		c.setup = fmt.Errorf("%q is not an address; give one like %s", options.Addr, DefaultAddr)
-	} else if options.CAFile != "" {
+	if c.addrs, c.setup = parseAddrs(options.Addr); c.setup == nil && options.CAFile != "" {
 		transport.TLSClientConfig, c.setup = trusting(options.CAFile)
 	}
 	return c
@@ -89,9 +88,6 @@ func trusting(file string) (*tls.Config, error) {
 	}
 	return &tls.Config{RootCAs: roots, MinVersion: tls.VersionTLS12}, nil
 }
-
-// Addr returns the base URL, with no final slash.
-func (c *Client) Addr() string { return c.options.Addr }
 
 // Path joins segments into a path, escaping each.
 func Path(segments ...string) string {
@@ -127,13 +123,13 @@ func (c *Client) Do(ctx context.Context, call Call, out any) error {
 	defer response.Body.Close()
 	body, err := io.ReadAll(response.Body)
 	if err != nil {
-		return &unreachable{c.options.Addr, err}
+		return err
 	}
 	if out == nil || len(body) == 0 {
 		return nil
 	}
 	if err := exact.Unmarshal(body, out); err != nil {
-		return fmt.Errorf("the answer from %s is not Usher's; check --addr: %w", c.options.Addr, err)
+		return fmt.Errorf("the answer from %s is not Usher's; check the address: %w", c.Addr(), err)
 	}
 	return nil
 }
@@ -141,25 +137,25 @@ func (c *Client) Do(ctx context.Context, call Call, out any) error {
 // Open makes the call and returns a successful response, whose body the caller
 // closes.
 func (c *Client) Open(ctx context.Context, call Call) (*http.Response, error) {
-	request, err := c.newRequest(ctx, call)
+	return OnAnyReplica(c, func(addr string) (*http.Response, error) { return c.openAt(ctx, addr, call) })
+}
+
+func (c *Client) openAt(ctx context.Context, addr string, call Call) (*http.Response, error) {
+	attempt := c.newAttempt(ctx, addr, call.Silence)
+	request, err := c.newRequest(attempt.ctx, addr, call)
 	if err != nil {
+		attempt.cancel(nil)
 		return nil, err
 	}
-	response, err := c.http.Do(request)
-	if ctx.Err() != nil && err != nil {
-		return nil, context.Cause(ctx)
-	}
-	if err != nil {
-		return nil, &unreachable{c.options.Addr, errors.Unwrap(err)}
-	}
-	if response.StatusCode >= http.StatusMultipleChoices {
+	response, err := attempt.send(request)
+	if err == nil && response.StatusCode >= http.StatusMultipleChoices {
 		defer response.Body.Close()
 		return nil, readProblem(response)
 	}
-	return response, nil
+	return response, err
 }
 
-func (c *Client) newRequest(ctx context.Context, call Call) (*http.Request, error) {
+func (c *Client) newRequest(ctx context.Context, addr string, call Call) (*http.Request, error) {
 	if c.setup != nil {
 		return nil, c.setup
 	}
@@ -171,7 +167,7 @@ func (c *Client) newRequest(ctx context.Context, call Call) (*http.Request, erro
 			return nil, fmt.Errorf("encode the call: %w", err)
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, call.Method, c.options.Addr+call.Path, &body)
+	request, err := http.NewRequestWithContext(ctx, call.Method, addr+call.Path, &body)
 	if err != nil {
 		return nil, fmt.Errorf("build the call: %w", err)
 	}

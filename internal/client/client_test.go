@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 )
 
 func serve(t *testing.T, handler http.HandlerFunc) *Client {
@@ -78,5 +79,23 @@ func TestFollowResumesAfterTheLastWholeEvent(t *testing.T) {
 	})
 	if want := `"first""after 1"`; got != want || StatusOf(err) != http.StatusNotFound {
 		t.Errorf("got %s and %v, want %s and the server's 404", got, err, want)
+	}
+}
+
+func TestAFrozenReplicaIsLeft(t *testing.T) {
+	for _, sent := range []string{"", `"half`} {
+		frozen := serve(t, func(w http.ResponseWriter, r *http.Request) {
+			if sent != "" {
+				fmt.Fprint(w, sent)
+				w.(http.Flusher).Flush()
+			}
+			<-r.Context().Done()
+		})
+		well := serve(t, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, `"whole"`) })
+		c := New(Options{Addr: frozen.Addr() + "," + well.Addr()})
+		err := c.Do(t.Context(), Call{Method: http.MethodGet, Silence: 50 * time.Millisecond}, nil)
+		if !Temporary(err) || !strings.Contains(err.Error(), "sent nothing") || c.Addr() != well.Addr() {
+			t.Errorf("after %q got %v, and calls go to %s", sent, err, c.Addr())
+		}
 	}
 }

@@ -12,15 +12,13 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/cenkalti/backoff/v5"
-
 	"github.com/usherq/usher/internal/base/wait"
 )
 
 const (
 	maxEvent = 4 << 20
-	// patience is how long Retry and Follow put up with an outage.
-	patience = 2 * time.Minute
+	// Silence is four of a stream's heartbeats.
+	Silence = time.Minute
 )
 
 // ErrStop ends a stream without an error when its callback returns it.
@@ -34,10 +32,20 @@ type Event struct {
 
 // Stream passes each event at path to each, until the server ends the stream.
 func (c *Client) Stream(ctx context.Context, path string, query url.Values, each func(Event) error) error {
-	response, err := c.Open(ctx, Call{Method: http.MethodGet, Path: path, Query: query})
+	response, err := c.Open(ctx, StreamCall(path, query))
 	if err != nil {
 		return err
 	}
+	return c.Read(ctx, response, each)
+}
+
+// StreamCall is the call that opens a stream.
+func StreamCall(path string, query url.Values) Call {
+	return Call{Method: http.MethodGet, Path: path, Query: query, Header: http.Header{}, Silence: Silence}
+}
+
+// Read is Stream for a stream that is open. It closes it.
+func (c *Client) Read(ctx context.Context, response *http.Response, each func(Event) error) error {
 	defer response.Body.Close()
 	if err := c.readEvents(ctx, response.Body, new(string), each); !errors.Is(err, ErrStop) {
 		return err
@@ -49,10 +57,17 @@ func (c *Client) Stream(ctx context.Context, path string, query url.Values, each
 // carries on after the last event. It stops when each returns an error, or the
 // server answers that there will be no more.
 func (c *Client) Follow(ctx context.Context, path string, query url.Values, each func(Event) error) error {
-	call := Call{Method: http.MethodGet, Path: path, Query: query, Header: http.Header{}}
-	open := func() (*http.Response, error) { return c.Open(ctx, call) }
+	call := StreamCall(path, query)
 	// The first call gets no second try, so that a wrong address shows at once.
-	response, err := open()
+	response, err := c.Open(ctx, call)
+	if err != nil {
+		return err
+	}
+	return c.Resume(ctx, call, response, each)
+}
+
+// Resume is Follow for a stream that a [StreamCall] has opened.
+func (c *Client) Resume(ctx context.Context, call Call, response *http.Response, each func(Event) error) (err error) {
 	for last := ""; err == nil; {
 		err = c.readEvents(ctx, response.Body, &last, each)
 		_ = response.Body.Close()
@@ -68,25 +83,12 @@ func (c *Client) Follow(ctx context.Context, path string, query url.Values, each
 		if !wait.For(ctx, 250*time.Millisecond) {
 			return context.Cause(ctx)
 		}
-		response, err = Retry(ctx, open)
+		response, err = c.OpenPatiently(ctx, call)
 	}
 	if errors.Is(err, ErrStop) {
 		return nil
 	}
 	return err
-}
-
-// Retry repeats a call that is safe to repeat while its error is [Temporary].
-func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	pace := backoff.NewExponentialBackOff()
-	pace.InitialInterval, pace.MaxInterval = 200*time.Millisecond, 3*time.Second
-	return backoff.Retry(ctx, func() (T, error) {
-		result, err := call()
-		if err != nil && !Temporary(err) {
-			err = backoff.Permanent(err)
-		}
-		return result, err
-	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(patience))
 }
 
 // readEvents keeps last at the newest ID, which may come without an event.
@@ -108,10 +110,7 @@ func (c *Client) readEvents(ctx context.Context, body io.Reader, last *string, e
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	if err := lines.Err(); err != nil {
-		return &unreachable{c.options.Addr, err}
-	}
-	return nil
+	return lines.Err()
 }
 
 func (e *Event) set(line []byte) {

@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
+	"strconv"
+	"time"
 )
 
 // Problem is a call that Usher refused.
@@ -14,6 +17,10 @@ type Problem struct {
 	Status int                               `json:"status"`
 	Detail string                            `json:"detail"`
 	Errors []struct{ Field, Message string } `json:"errors"`
+
+	RetryAfter time.Duration `json:"-"`
+	// begun is set if it ended a command that was running.
+	begun bool
 }
 
 func (p *Problem) Error() string {
@@ -36,8 +43,11 @@ func Temporary(err error) bool {
 	if _, untrusted := errors.AsType[*tls.CertificateVerificationError](err); untrusted {
 		return false
 	}
-	if _, away := errors.AsType[*unreachable](err); away {
+	if _, away := errors.AsType[*Unreachable](err); away {
 		return true
+	}
+	if problem, ok := errors.AsType[*Problem](err); ok && problem.begun {
+		return false
 	}
 	status := StatusOf(err)
 	return status == http.StatusBadGateway || status == http.StatusServiceUnavailable || status == http.StatusGatewayTimeout
@@ -50,17 +60,29 @@ func readProblem(response *http.Response) *Problem {
 		problem.Detail = fmt.Sprintf("%s answered %s", response.Request.URL.Redacted(), response.Status)
 	}
 	problem.Status = response.StatusCode
+	problem.RetryAfter = retryAfter(response.Header)
 	return &problem
 }
 
-// unreachable is a call that got no answer.
-type unreachable struct {
-	addr  string
-	cause error
+func retryAfter(header http.Header) time.Duration {
+	seconds, _ := strconv.Atoi(header.Get("Retry-After"))
+	return time.Duration(seconds) * time.Second
 }
 
-func (e *unreachable) Error() string {
-	return fmt.Sprintf("cannot reach Usher at %s (%v); start it with usher dev or usher serve, or set --addr or USHER_ADDR", e.addr, e.cause)
+// Unsent reports whether no connection was made, so that the call has had no effect.
+func Unsent(err error) bool {
+	failed, ok := errors.AsType[*net.OpError](err)
+	return ok && (failed.Op == "dial" || failed.Op == "proxyconnect")
 }
 
-func (e *unreachable) Unwrap() error { return e.cause }
+// Unreachable is a call that got no answer, or only part of one.
+type Unreachable struct {
+	Addr  string
+	Cause error
+}
+
+func (e *Unreachable) Error() string {
+	return fmt.Sprintf("cannot reach Usher at %s (%v); start it with usher dev or usher serve, or set --addr or USHER_ADDR", e.Addr, e.Cause)
+}
+
+func (e *Unreachable) Unwrap() error { return e.Cause }
