@@ -41,7 +41,6 @@ func dial(ctx context.Context, nomad backstage.Nomad, task workload.Task, args [
 		"namespace": {task.Namespace}, "region": {nomad.Region},
 	}
 	address := strings.TrimRight(nomad.Address, "/") + "/v1/client/allocation/" + task.Allocation + "/exec?" + query.Encode()
-	//nolint:bodyclose // Dial closes it.
 	conn, _, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: nomad.HTTP, HTTPHeader: nomad.Header})
 	if unreached, ok := errors.AsType[*url.Error](err); ok {
 		err = unreached.Err // The address has the command, which may hold a secret.
