@@ -2,7 +2,7 @@ version: "2"
 
 run:
   timeout: 25m # With an empty cache it compiles every dependency, which takes 8 minutes on 2 slow cores.
-  build-tags: [bench, containers, twin, upgrade]
+  build-tags: [bench, containers, programs, twin, upgrade]
 
 linters:
   default: standard # errcheck, govet, ineffassign, staticcheck, unused

@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: sim bench dist help dev build install test test-stress test-containers test-twin test-upgrade lint lint-js lint-lua chaos tools test-tools clean
+.PHONY: sim bench dist help dev build install test test-stress test-containers test-twin test-upgrade test-programs lint lint-js lint-lua chaos tools test-tools clean
 
 # The tests in e2e that kill servers or load the machine, by how their names begin.
 STRESS := Chaos FilesGoThroughS3 BatchVerdicts CutOffReplica NoReplicaStandsDown IdleAndMaxWaitFire ProgramThatFollows OutageSpends \
@@ -44,6 +44,10 @@ test-twin: ## Compare jobs under Usher with the same jobs straight on Nomad
 
 test-upgrade: tools ## Pass live requests between the last release and this code
 	. scripts/goflags.sh && go test -vet=off -tags upgrade -count=1 -timeout 20m -run '$(or $(RUN),Upgrade)' ./e2e
+
+test-programs: ## Follow the guides to a class and to previews, with real JupyterLab and PostgreSQL
+	@scripts/tools.sh servers nomad-new examples programs
+	. scripts/goflags.sh && go test -vet=off -tags programs -count=1 -timeout 20m -run '$(or $(RUN),^TestGuideTo)' ./e2e
 
 # The linter's cache names files by their full paths, so checkouts cannot share one.
 lint: export GOLANGCI_LINT_CACHE = $(CURDIR)/.tools/lint/cache

@@ -49,6 +49,10 @@ var notTried = map[string][]string{
 	"docs/development.md":  {"go test ./queue", "make sim"}, // likewise
 	"docs/waiting-list.md": {"go test -tags bench"},         // takes minutes, and a quiet machine
 	"docs/operations.md":   {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
+
+	// These need JupyterLab and PostgreSQL, so programs_*_test.go run them.
+	"docs/class.md":    {"usher dev", "template push", "--class", "invite roster", "usher rollout", "invite revoke"},
+	"docs/previews.md": {"usher dev", "--name db", "export PR", "submit shop", "teapots", "usher sleep", "curl", "usher rollout", "usher release"},
 }
 
 // notRunnable is the languages of the blocks that are not examples to run. Sample output has none.

@@ -12,12 +12,15 @@
 #   npm         node_modules, with the packages that package-lock.json pins
 #   browser     Chromium or Chrome, from the system's packages
 #   examples    python3, curl and openssl, likewise
+#   programs    .tools/programs/bin: JupyterLab and PostgreSQL, for examples/class and examples/previews
 #   containers  .tools/containers: Docker, CNI plugins, iptables, a registry and BusyBox
 set -eu
 
 GOLANGCI_LINT=2.12.2
 CADDY=2.11.2
 SEAWEEDFS=4.18
+JUPYTERLAB=4.6.4
+POSTGRESQL=18.6
 
 tools=$PWD/.tools
 . "${0%/*}/../internal/stack/devstack/fetch.sh"
@@ -54,6 +57,14 @@ s3() {
 	[ -x "$tools/s3/bin/weed" ] ||
 		from_conda "$tools/s3" seaweedfs=$SEAWEEDFS ||
 		need "SeaweedFS $SEAWEEDFS as .tools/s3/bin/weed"
+}
+
+has_program() { ls "$tools/programs/conda-meta/$1-$2-"*.json >/dev/null 2>&1; }
+
+programs() {
+	{ has_program jupyterlab $JUPYTERLAB && has_program postgresql $POSTGRESQL; } ||
+		from_conda "$tools/programs" jupyterlab=$JUPYTERLAB postgresql=$POSTGRESQL ||
+		need "conda-forge's JupyterLab $JUPYTERLAB and PostgreSQL $POSTGRESQL, as the environment .tools/programs"
 }
 
 install_luacheck_package() {
@@ -150,8 +161,9 @@ for group; do
 	npm) npm_packages ;;
 	browser) browser ;;
 	examples) examples ;;
+	programs) programs ;;
 	containers) containers ;;
-	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [caddy] [s3] [prometheus] [luacheck] [node] [npm] [browser] [examples] [containers]" && exit 2 ;;
+	*) say "usage: scripts/tools.sh [servers] [nomad-new] [lint] [caddy] [s3] [prometheus] [luacheck] [node] [npm] [browser] [examples] [programs] [containers]" && exit 2 ;;
 	esac
 done
 finish

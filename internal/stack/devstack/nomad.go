@@ -140,7 +140,11 @@ func (s *Stack) launchAgent(agent *Agent, isServer bool, client *ClientOptions, 
 		AllocDir: s.allocDir(agent), CNIPath: s.options.CNIPath, InfraImage: s.options.InfraImage,
 	}
 	if s.options.NewNomad {
-		config.VolumesDir = config.AllocDir + "-volumes" // A task that runs as another user could not reach Nomad's own folder.
+		// A task that runs as another user could not pass through Nomad's own folder, or one that Nomad makes.
+		config.VolumesDir = config.AllocDir + "-volumes"
+		if err := errors.Join(os.MkdirAll(config.VolumesDir, 0o700), os.Chmod(config.VolumesDir, 0o711)); err != nil {
+			return err
+		}
 	}
 	for _, server := range s.NomadServers {
 		config.Servers = append(config.Servers, server.ports[0])
