@@ -124,6 +124,9 @@ var accessTable = map[string]refusals{
 	"POST /templates/{name}/retract":      forAuthors, // a path with no revision is refused before the name is checked
 	"PUT /templates/{name}/tags/{tag}":    forItsAuthors,
 	"DELETE /templates/{name}/tags/{tag}": forItsAuthors,
+	"POST /templates":                     forAuthors, // each name in its body is checked
+	"POST /templates/{name}/archive":      forItsAuthors,
+	"POST /templates/{name}/restore":      forItsAuthors,
 	"GET /templates/{name}/log":           forAuthors,
 	"GET /templates/{name}/revisions":     forAuthors,
 	"GET /templates/{name}/files":         forItsAuthors,

@@ -221,6 +221,22 @@ output "ticket" { value = stage.review.values.ticket }`)
 	p.Inspect("request-failed")
 	p.Click("#retry button")
 	p.See(".approve", "")
+
+	root.pushText("pair", `stage "approval" "review" {
+  groups   = ["first", "leads", "others"]
+  fields   = ["ticket"]
+  distinct = true
+}`)
+	third := ana.Submit("pair", nil).ID
+	awaitTask(ana, third, "create")
+	root.asPerson("cy", jwt.MapClaims{"groups": []string{"first"}}).Call("POST", "/approvals/"+third+"/approve", object{"values": object{"ticket": "OPS-8"}}).OK()
+	p = b.signIn(t, root.asPerson("di", jwt.MapClaims{"groups": []string{"leads", "others"}, "roles": []string{"operator"}}), "/ui/requests/"+third)
+	p.See(".approval", "OPS-8")
+	p.Click(".approve")
+	p.See(".approval .notice", "It waits for others")
+	teststack.Eventually(t, "the audit shows that the page sent what was seen", func() bool {
+		return strings.Contains(root.Call("GET", "/audit?who=di", nil).OK().Body, "seen=[")
+	})
 }
 
 func consoleKeepsRevisions(t *testing.T, b *browser) {

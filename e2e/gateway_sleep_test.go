@@ -114,6 +114,11 @@ func TestAGuestsPrivateRouteSleepsUnderAnUntouchedPageAndNoOtherGuestWakesIt(t *
 	})
 	get(owner.Token, "/api/kernels").Want(503)
 	get(other.Token, "/").Want(403)
+	friend := root.AsHolder("bo").token
+	root.MustCLI("label", r.ID, "shared-with=bo")
+	get(friend, "/api/kernels").Want(503)
+	root.MustCLI("label", r.ID, "--remove", "shared-with")
+	teststack.Eventually(t, "the revocation holds", func() bool { return get(friend, "/api/kernels").Status == 403 })
 	wantMention(t, root.Get(r.ID).State, "asleep")
 	get(owner.Token, "/").OK()
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"slices"
 	"time"
 
 	"github.com/usherq/usher/failure"
@@ -127,6 +128,10 @@ func (a *Admission) Fail(ctx context.Context, head Head, f failure.Failure) erro
 // Hold asks for the tasks and keeps a request out of its lane, though not out of
 // the list, until they are decided. It then comes back with Approved set.
 func (a *Admission) Hold(ctx context.Context, head Head, tasks []Task) error {
+	tasks = slices.Clone(tasks)
+	for i := range tasks {
+		tasks[i].Occasion += head.occasion
+	}
 	return turnAwayScript.do(ctx, a.q, turnAwayArgs{
 		headArgs: identifyHead(head), Token: a.token, Reason: Awaiting(tasks), Tasks: buildTaskArgs(head.ID, tasks),
 	})

@@ -94,6 +94,7 @@ type Request struct {
 
 	share    backstage.Share
 	dormancy backstage.Dormancy
+	occasion string
 }
 
 // Status is what an environment's worker reports of it.
@@ -189,7 +190,7 @@ func readRequest(r *record) Request {
 		Environment: r.text("environment"), Changes: r.int("changes"),
 		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), TimeLimit: r.duration("time_limit"), NotBefore: r.time("not_before"),
 		CreatedAt: r.time("created"), AdmittedAt: r.time("admitted"), ClaimedAt: r.time("claimed"), EndedAt: r.time("ended"),
-		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"), share: readShare(r),
+		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"), share: readShare(r), occasion: r.text("occasion"),
 		dormancy: backstage.Dormancy{Environment: r.text("dormant"), EndsAt: r.time("sleep_ends"), OnIdle: r.has("sleeps")},
 	}
 	if r.has("eta") {

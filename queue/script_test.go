@@ -25,7 +25,7 @@ var allScripts = []interface {
 	readScheduleScript, listSchedulesScript, writeScheduleScript,
 	readRolloutScript, listRolloutsScript, rolloutItemsScript, writeRolloutScript,
 	briefFrontScript, changesScript, overviewScript, shapesScript, rowsScript, membersScript,
-	teamsScript, writeTeamsScript, preemptScript, reportScript, lanesScript, sleepScript, wakeScript,
+	teamsScript, writeTeamsScript, preemptScript, reportScript, lanesScript, sleepScript, wakeScript, relabelScript,
 }
 
 // listTags returns the names that a struct's fields have under a tag.

@@ -6,7 +6,6 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -28,8 +27,8 @@ type Task struct {
 	ID      string `json:"id"`
 	Request string `json:"request"`
 	Stage   string `json:"stage"`
-	// Action is "create", "update" or "destroy". Occasion is empty for the
-	// request's first start; otherwise it tells this asking from earlier ones.
+	// Action is "create", "update" or "destroy". Occasion tells this asking from
+	// earlier ones. It is empty for the first start of a request that was never changed.
 	Action   string   `json:"action"`
 	Occasion string   `json:"occasion,omitempty"`
 	Key      string   `json:"key"`
@@ -40,6 +39,8 @@ type Task struct {
 	TimeoutMS int64 `json:"timeout_ms,omitempty"`
 	// Optional says that the template goes on if the task is rejected.
 	Optional bool `json:"optional,omitempty"`
+	// Distinct demands a different person for each group.
+	Distinct bool `json:"distinct,omitempty"`
 
 	State string `json:"state"`
 	Votes []Vote `json:"votes,omitempty"`
@@ -223,29 +224,6 @@ func (q *Queue) tryDecide(ctx context.Context, id, taskID string, vote Vote) (Ta
 		args.Failure = encodeJSON(task.Rejection())
 	}
 	return task, decideScript.do(ctx, q, args)
-}
-
-func (t *Task) addVote(vote Vote) error {
-	if t.State != TaskOpen {
-		return refuse(ErrConflict, "the task is decided: %s", t.describeLastVote())
-	}
-	for _, name := range slices.Sorted(maps.Keys(vote.Values)) {
-		if !slices.Contains(t.Fields, name) {
-			return refuse(ErrInvalid, "the task has no field %q; it has %q", name, t.Fields)
-		}
-	}
-	needed := t.Undecided()
-	if vote.Approve && len(needed) > 0 && !slices.ContainsFunc(vote.Groups, func(g string) bool { return slices.Contains(needed, g) }) {
-		return refuse(ErrConflict, "the task needs the approval of %s", strings.Join(needed, " and "))
-	}
-	t.Votes = append(t.Votes, vote)
-	switch {
-	case !vote.Approve:
-		t.State = TaskRejected
-	case len(t.Undecided()) == 0:
-		t.State = TaskApproved
-	}
-	return nil
 }
 
 // expireTask rejects the task that a timer names as REQUEST:TASK.

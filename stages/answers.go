@@ -76,6 +76,8 @@ type Task struct {
 	Title string `json:"title"`
 	// Each of the Groups must approve.
 	Groups []string `json:"groups"`
+	// Distinct demands a different person for each group.
+	Distinct bool `json:"distinct,omitempty"`
 	// Fields names the values that an approver may enter.
 	Fields []string `json:"fields,omitempty"`
 	// Timeout rejects the task if it is still open. Zero waits for ever.

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"maps"
 	"slices"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 // Importer is a tagged revision that imports a template.
@@ -65,9 +67,11 @@ func (s *Store) importsOf(ctx context.Context, ix index, revision int, name stri
 			Import: r.asked.String(), Resolved: r.pin.Revision,
 			Indirect: !slices.Contains(ix.imports[revision], r.asked.String()),
 		}
-		if _, err := s.Resolve(ctx, pin); errors.Is(err, ErrRetracted) || errors.As(err, new(*Error)) {
+		switch _, err := s.Resolve(ctx, pin); {
+		case errors.Is(err, backstage.ErrArchived): // No import is to blame for that.
+		case errors.Is(err, ErrRetracted) || errors.As(err, new(*Error)):
 			importer.Broken = err.Error()
-		} else if err != nil {
+		case err != nil:
 			return nil, err
 		}
 		importers = append(importers, importer)

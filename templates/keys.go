@@ -14,6 +14,7 @@ func (k keys) names() string { return k.prefix + "templates" }
 //	tag:TAG      the revision that a tag names, latest too
 //	revision:N   the digest of its files, then its imports, between spaces
 //	retracted:N  the reason
+//	archived     the reason, if the whole template is
 func (k keys) index(name string) string { return k.prefix + "template:" + name }
 
 // files is a hash from each revision to its files, as JSON.

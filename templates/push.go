@@ -10,6 +10,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 const maxMessage = 4096
@@ -46,7 +48,18 @@ func (s *Store) draft(ctx context.Context, source sourceReader) (*Template, erro
 	if err != nil && !errors.Is(err, redis.Nil) && checkName(source.Name) == nil {
 		return nil, fmt.Errorf("read template %s: %w", source.Name, err)
 	}
+	rules := backstage.ImportRulesOf(ctx)
 	return load(source, head+1, func(ref Ref) (Source, int, error) {
+		if rules.Allow != nil {
+			if err := rules.Allow(ref.Name); err != nil {
+				return Source{}, 0, err
+			}
+		}
+		if rules.Planned != nil {
+			if files, revision := rules.Planned(ref.Name, ref.Revision, ref.Tag); files != nil {
+				return Source{Name: ref.Name, Files: files}, revision, nil
+			}
+		}
 		found, err := s.resolve(ctx, ref.String())
 		if err != nil {
 			return Source{}, 0, err
@@ -98,6 +111,9 @@ func (s *Store) push(ctx context.Context, source sourceReader, options PushOptio
 	status, reply, err := s.write(ctx, pushScript, t.Name, entry, t.Name, expected, summary, files, rand.Text())
 	if err != nil {
 		return Revision{}, err
+	}
+	if status == "archived" {
+		return Revision{}, refuseArchived(t.Name, reply)
 	}
 	if status == "conflict" {
 		return Revision{}, refuse(ErrConflict, "template %q is at revision %s, not %s; pull it, merge your edit and push again", t.Name, reply, expected)

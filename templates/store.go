@@ -49,6 +49,7 @@ type resolved struct {
 	pin       Ref
 	digest    string
 	retracted bool
+	archived  bool
 	reason    string
 }
 
@@ -60,11 +61,14 @@ func (r resolved) retraction() error {
 // "name:stable" gets. Once that is cached, it makes one call to Redis.
 //
 // The error may be ErrNotFound (a malformed reference is also ErrInvalid),
-// ErrRetracted, or an *Error if an import has moved to a revision that breaks it.
+// ErrRetracted (also for a template that is archived), or an *Error if an import has moved to a revision that breaks it.
 func (s *Store) Resolve(ctx context.Context, ref string) (*Template, error) {
 	found, err := s.resolve(ctx, ref)
 	if err != nil {
 		return nil, err
+	}
+	if found[0].archived { // An import that is archived is still used.
+		return nil, refuseArchived(found[0].pin.Name, found[0].reason)
 	}
 	for i, r := range found {
 		if r.retracted && i > 0 {
@@ -101,7 +105,7 @@ func (s *Store) resolve(ctx context.Context, text string) ([]resolved, error) {
 	for ; len(reply) >= 5; reply = reply[5:] {
 		asked, _ := ParseRef(reply[0])
 		revision, _ := strconv.Atoi(reply[1])
-		found = append(found, resolved{asked, Ref{Name: asked.Name, Revision: revision}, reply[2], reply[3] != "", reply[4]})
+		found = append(found, resolved{asked, Ref{Name: asked.Name, Revision: revision}, reply[2], reply[3] == "retracted", reply[3] == "archived", reply[4]})
 	}
 	if len(found) == 0 || found[0].pin.Revision == 0 {
 		return nil, s.notFound(ctx, ref)

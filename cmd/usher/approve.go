@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -27,13 +28,24 @@ func decisionCommand(a *app, verb, summary string) *cobra.Command {
 	command := &cobra.Command{
 		Use:   verb + " REQUEST",
 		Short: summary,
-		Args:  cobra.ExactArgs(1),
+		Long: summary + `. The decision is for the tasks as usher approvals
+last showed them to you, and is refused if they have changed since. If it has not shown them,
+they are printed, and decided as they are now.`,
+		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
+			shown, err := loadShownTasks(cmd.Context(), a)
+			if err == nil && len(decision.Seen) == 0 {
+				decision.Seen, err = shown.seenBefore(cmd.Context(), a, args[0], owner)
+			}
+			if err != nil {
+				return err
+			}
 			var decided wire.Approvals
 			call := client.Call{Method: http.MethodPost, Path: client.Path("approvals", args[0], verb), Query: url.Values{"owner": {owner}}, Body: decision}
 			if err := a.client.Do(cmd.Context(), call, &decided); err != nil {
 				return err
 			}
+			shown.forgetDecided(decided.Items)
 			return a.show(decided, func() {
 				for _, task := range decided.Items {
 					a.say("%s: %s", plain(task.Title), standing(task))
@@ -45,6 +57,7 @@ func decisionCommand(a *app, verb, summary string) *cobra.Command {
 	flags := command.Flags()
 	flags.StringVarP(&decision.Comment, "comment", "m", "", "`text` for the record")
 	flags.StringVar(&decision.Task, "task", "", "decide only the task with this `ID`, or those of this stage")
+	flags.StringSliceVar(&decision.Seen, "seen", nil, "decide only if the task is as usher approvals showed it with this `digest` (repeatable)")
 	flags.StringSliceVar(&decision.Groups, "group", nil, "speak only for this `group` (repeatable)")
 	if verb == "approve" {
 		decision.Values = map[string]string{}
@@ -71,12 +84,12 @@ func approvalsCommand(a *app) *cobra.Command {
 				if err := a.client.Get(cmd.Context(), client.Path("approvals", args[0]), nil, &page); err != nil {
 					return err
 				}
-				return a.show(page, func() { printTasks(a, page.Items) })
+				return errors.Join(a.show(page, func() { printTasks(a, page.Items) }), noteShown(cmd.Context(), a, page.Items, false))
 			}
 			if err := a.client.Get(cmd.Context(), "/approvals", map[string][]string{"limit": {"500"}}, &page); err != nil {
 				return err
 			}
-			return a.show(page, func() { printInbox(a, page) })
+			return errors.Join(a.show(page, func() { printInbox(a, page) }), noteShown(cmd.Context(), a, page.Items, page.Next == ""))
 		},
 	}
 }
@@ -86,9 +99,10 @@ func printInbox(a *app, page wire.Approvals) {
 		a.note("Nothing awaits your approval.")
 		return
 	}
-	t := a.table("REQUEST", "TASK", "OWNER", "TEMPLATE", "AWAITING", "ASKED", "TITLE")
+	t := a.table("REQUEST", "TASK", "OWNER", "TEMPLATE", "AWAITING", "ASKED", "TITLE", "INPUTS", "ENTERED")
 	for _, task := range page.Items {
-		t.row(task.Request, task.ID, task.Owner, task.Template, strings.Join(task.Awaiting, ","), ago(task.AskedAt), task.Title)
+		t.row(task.Request, task.ID, task.Owner, task.Template, strings.Join(task.Awaiting, ","), ago(task.AskedAt), task.Title,
+			string(task.Inputs), strings.Join(asPairs(task.Entered), ","))
 	}
 	t.flush()
 	if page.Next != "" {
@@ -115,12 +129,17 @@ func printTasks(a *app, tasks []wire.Approval) {
 		for _, vote := range task.Votes {
 			t.row("Decision", voteText(vote))
 		}
+		if task.Seen != "" {
+			t.row("Seen", task.Seen)
+		}
 		t.flush()
 	}
 }
 
 func standing(task wire.Approval) string {
 	switch {
+	case len(task.Awaiting) > 0 && task.Distinct:
+		return "awaiting " + strings.Join(task.Awaiting, " and ") + ", with a different person for each group"
 	case len(task.Awaiting) > 0:
 		return "awaiting " + strings.Join(task.Awaiting, " and ")
 	case task.State == queue.TaskOpen:

@@ -27,6 +27,7 @@ func commands(a *app) []section {
 			resultsCommand(a),
 			filesCommand(a),
 			changeCommand(a),
+			labelCommand(a),
 			extendCommand(a),
 			sleepCommand(a),
 			wakeCommand(a),

@@ -4,6 +4,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -77,18 +79,44 @@ func moduleListCommand(a *app) *cobra.Command {
 }
 
 func moduleRemoveCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var dryRun bool
+	command := &cobra.Command{
 		Use:   "remove KIND",
 		Short: "Forget a module",
-		Long: `Forget a module. Environments that still have a stage of its kind cannot be
+		Long: `Forget a module, and name the live requests that use it. They cannot be started,
 changed or cleaned up until it is added again.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := a.client.Delete(cmd.Context(), client.Path("modules", args[0]), nil); err != nil {
+			var users wire.ModuleUsers
+			call := client.Call{Method: http.MethodDelete, Path: client.Path("modules", args[0]), Query: url.Values{"dry_run": {ifSet(dryRun)}}}
+			if err := a.client.Do(cmd.Context(), call, &users); err != nil {
 				return err
 			}
-			return a.show(map[string]string{"removed": args[0]}, func() { a.say("Removed %s", args[0]) })
+			result, done := map[string]any{"used_by": users}, "Would remove"
+			if !dryRun {
+				result["removed"], done = args[0], "Removed"
+			}
+			return a.show(result, func() {
+				a.say("%s %s", done, args[0])
+				printModuleUsers(a, users)
+			})
 		},
+	}
+	command.Flags().BoolVar(&dryRun, "dry-run", false, "only name the requests that use it")
+	return command
+}
+
+func printModuleUsers(a *app, users wire.ModuleUsers) {
+	if users.Total > 0 {
+		a.note("warning: live requests use it, %d in all. Without it they cannot be started, changed or cleaned up.", users.Total)
+		t := a.table("REQUEST", "NAME", "OWNER", "TEMPLATE", "STATE")
+		for _, r := range users.Items {
+			t.row(r.ID, r.Name, r.Owner, r.Template, r.State)
+		}
+		t.flush()
+	}
+	if users.Incomplete {
+		a.note("warning: there are too many requests to look at them all, so more may use it.")
 	}
 }
 

@@ -24,6 +24,8 @@ func registerAccess(flags *pflag.FlagSet, a *server.Access) {
 	flags.BoolVar(&a.AllowUnauthenticated, "allow-unauthenticated", false, "listen beyond loopback though every caller is an operator, or leave Manticore's routes open")
 	flags.StringSliceVar(&a.Auth.Hosts, "allowed-hosts", nil, "the `names` that the API answers to while it has no authentication")
 	flags.IntVar(&a.Auth.MaxPriority, "max-priority", auth.DefaultMaxPriority, "the highest `priority` that a client may ask for")
+	flags.BoolVar(&a.Imports.Limited, "limit-imports", false, "let an author who is limited by name import only those templates")
+	flags.StringSliceVar(&a.Imports.Open, "importable", nil, "as --limit-imports, but also let them import the templates that match these `patterns`")
 	flags.StringVar(&a.RateLimit, "rate-limit", "", "the `rate` of changes allowed to each owner, such as 60/m (default: no limit)")
 	flags.IntVar(&a.AuditKeep, "audit-keep", audit.DefaultKeep, "how many audit entries to keep of clients' changes, and as many of the rest")
 	flags.StringVar(&a.TLS.CertFile, "tls-cert", "", "serve the API over TLS with the certificate in this PEM `file`")

@@ -45,7 +45,9 @@ or with the task's own exit code if a batch stage does. Ctrl-C and --timeout onl
 stop the watching, unless --wait is given.
 
 With --name, a live request of that name is changed to this template and these
-inputs, and the command exits with 1 if the change is rolled back.
+inputs, and the command exits with 1 if the change is rolled back. It gets each
+--label, the --ttl from now and, if it is waiting, the --priority. Whatever cannot
+be applied is a warning.
 
 With --each or --each-file it makes an array: one member for each combination of
 values, or for each row. The command shows a progress bar, and exits with 1 unless

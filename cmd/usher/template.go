@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"maps"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -25,6 +26,7 @@ job file. A TEMPLATE is NAME, NAME:REVISION or NAME:TAG.`,
 		templateListCommand(a), templateShowCommand(a), templateMergedCommand(a), templateImportersCommand(a),
 		templateLogCommand(a), templateDiffCommand(a), templatePullCommand(a),
 		templateTagCommand(a), templateUntagCommand(a), templateRollbackCommand(a), templateRetractCommand(a),
+		templateSyncCommand(a), templateArchiveCommand(a), templateRestoreCommand(a),
 	)
 	return command
 }
@@ -34,16 +36,21 @@ func templatePath(ref string, rest ...string) string {
 }
 
 func templateListCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var archived bool
+	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the templates",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			var list wire.Templates
-			if err := a.client.Get(cmd.Context(), "/templates", nil, &list); err != nil {
+			if err := a.client.Get(cmd.Context(), "/templates", url.Values{"archived": {ifSet(archived)}}, &list); err != nil {
 				return err
 			}
 			return a.show(list, func() {
+				if list.Total == 0 && archived {
+					a.note("No template is archived.")
+					return
+				}
 				if list.Total == 0 {
 					a.note(`There are no templates yet. "usher template init" writes one, and "usher template push" stores it.`)
 					return
@@ -59,6 +66,8 @@ func templateListCommand(a *app) *cobra.Command {
 			})
 		},
 	}
+	command.Flags().BoolVar(&archived, "archived", false, "list those that are archived")
+	return command
 }
 
 func tagList(tags map[string]int) string {
@@ -88,6 +97,9 @@ func templateShowCommand(a *app) *cobra.Command {
 
 func printTemplate(a *app, template wire.Template) {
 	a.say("%s", strings.TrimSpace(fmt.Sprintf("%s:%d  %s", template.Name, template.Revision, template.Description)))
+	if template.Archived {
+		a.say("Archived: it takes no new requests")
+	}
 	if template.Retracted != "" {
 		a.say("Retracted: %s", template.Retracted)
 	}

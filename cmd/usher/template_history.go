@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
@@ -52,6 +53,10 @@ func describeLogEntry(entry templates.Entry) string {
 		return fmt.Sprintf("tagged revision %d as %s", entry.Revision, entry.Tag)
 	case entry.Action == templates.ActionUntag:
 		return fmt.Sprintf("removed tag %s from %d", entry.Tag, entry.From)
+	case entry.Action == backstage.ActionArchive:
+		return "archived the template"
+	case entry.Action == backstage.ActionRestore:
+		return "restored the template"
 	case entry.Replacement != 0:
 		return fmt.Sprintf("retracted revision %d in favour of %d", entry.Revision, entry.Replacement)
 	}

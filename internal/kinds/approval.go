@@ -14,9 +14,10 @@ const approvalTask = "approval"
 type Approval struct{ stages.Base }
 
 type approvalConfig struct {
-	Groups []string `json:"groups"`
-	Title  string   `json:"title"`
-	Fields []string `json:"fields"`
+	Groups   []string `json:"groups"`
+	Title    string   `json:"title"`
+	Fields   []string `json:"fields"`
+	Distinct bool     `json:"distinct"`
 }
 
 // Describe implements stages.Module.
@@ -35,7 +36,7 @@ func (Approval) Plan(_ context.Context, call stages.Call) (stages.Plan, error) {
 		return stages.Plan{Failure: f}, nil
 	}
 	return stages.Plan{Tasks: []stages.Task{
-		{Key: approvalTask, Title: config.Title, Groups: config.Groups, Fields: config.Fields},
+		{Key: approvalTask, Title: config.Title, Groups: config.Groups, Distinct: config.Distinct, Fields: config.Fields},
 	}}, nil
 }
 

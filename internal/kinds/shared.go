@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// sharedWith is the label by which a request's owner lets others use it.
-	sharedWith = "shared-with"
+	// SharedWith is the label by which a request's owner lets others use it.
+	SharedWith = "shared-with"
 	// notShared is the reason while the other request cannot be used.
 	notShared = "shared_not_ready"
 	// dependencyFailed is the reason once it never can be.
@@ -77,6 +77,11 @@ func (s Shared) Apply(ctx context.Context, call stages.Call) (stages.Result, err
 
 func (s Shared) take(ctx context.Context, call stages.Call) (stages.Result, error) {
 	other, err := s.hold(ctx, call)
+	if other.ID != "" && !MayUse(call.Request.Owner, other) { // Whoever may no longer use it does not keep it alive either.
+		if _, err := s.Destroy(ctx, call); err != nil {
+			return stages.Result{}, err
+		}
+	}
 	if err != nil {
 		return stages.Result{}, err
 	}
@@ -162,7 +167,7 @@ func (s Shared) find(ctx context.Context, call stages.Call) (queue.Request, erro
 		if config.Owner == call.Request.Owner {
 			return other, waitFor("%s has no request named %q yet", config.Owner, config.Request)
 		}
-		return other, waitFor("%s has no request named %q whose label %s lists %s", config.Owner, config.Request, sharedWith, call.Request.Owner)
+		return other, waitFor("%s has no request named %q whose label %s lists %s", config.Owner, config.Request, SharedWith, call.Request.Owner)
 	case other.ID == call.Request.ID:
 		return other, failure.New(failure.InvalidConfig, "a request cannot use its own outputs")
 	case other.State == queue.Claimed || other.State == queue.Completed || backstage.DormancyOf(&other).Environment != "":
@@ -199,7 +204,7 @@ func (s Shared) refuseCycle(ctx context.Context, id string, other queue.Request)
 // MayUse reports whether a request is an owner's, or shared with them. It reads the
 // label as owners with commas between; one that ends in * is a prefix.
 func MayUse(owner string, other queue.Request) bool {
-	return owner == other.Owner || slices.ContainsFunc(strings.Split(other.Labels[sharedWith], ","), func(entry string) bool {
+	return owner == other.Owner || slices.ContainsFunc(strings.Split(other.Labels[SharedWith], ","), func(entry string) bool {
 		prefix, open := strings.CutSuffix(strings.TrimSpace(entry), "*")
 		if open {
 			return strings.HasPrefix(owner, prefix)

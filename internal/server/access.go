@@ -25,6 +25,7 @@ type Access struct {
 	// AllowUnauthenticated lets a server with no authentication listen beyond
 	// loopback, and one with authentication leave Manticore's routes open.
 	AllowUnauthenticated bool
+	Imports              auth.Imports
 	// RateLimit is as auth.ParseRate reads it.
 	RateLimit string
 	AuditKeep int
@@ -92,6 +93,7 @@ func (s *Server) wireAccess(context.Context) error {
 		return fmt.Errorf("--rate-limit: %w", err)
 	}
 	s.api.Limiter = auth.NewLimiter(s.redis, s.prefix, rate)
+	s.api.Imports = s.options.Imports
 	s.api.Invitations = auth.NewInvitations(s.redis, s.prefix)
 	s.api.Audit = audit.New(s.redis, s.prefix, audit.Options{Keep: s.options.AuditKeep, Logger: s.log})
 	s.run(s.api.Audit.Run)

@@ -99,11 +99,12 @@ type Change struct {
 	Template string                     `json:"template,omitempty" maxLength:"300" doc:"By default it keeps its revisions, even if their tags have moved."`
 	Inputs   map[string]json.RawMessage `json:"inputs,omitempty" doc:"Those left out keep their values; null is the default."`
 	Replace  []string                   `json:"replace,omitempty" maxItems:"100" doc:"Stages to destroy and create again even if they are the same."`
+	Labels   map[string]*string         `json:"labels,omitempty" doc:"Edited at once, and with no change to any stage. Those left out stay; null removes one."`
 	Plan     string                     `json:"plan,omitempty" maxLength:"100" doc:"The ID of a plan to apply, in place of the other fields."`
 }
 
-// Declaration is the body of PUT /job/{name}. If the request is live, only its
-// template and inputs change, and an input that is left out gets its default.
+// Declaration is the body of PUT /job/{name}. If the request is live, an input that is
+// left out gets its default, a label that is left out stays, and what cannot be applied is a warning.
 type Declaration struct {
 	Submission
 	Replace []string `json:"replace,omitempty" maxItems:"100" doc:"If it is live, stages to destroy and create again."`

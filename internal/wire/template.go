@@ -22,6 +22,7 @@ type Template struct {
 	Description string             `json:"description,omitempty"`
 	Tags        map[string]int     `json:"tags,omitempty" doc:"The revision that each of the template's tags names."`
 	Retracted   string             `json:"retracted,omitempty" doc:"Why, if this revision is retracted."`
+	Archived    bool               `json:"archived,omitempty" doc:"The whole template takes no new requests."`
 	Imports     []string           `json:"imports,omitempty" doc:"The revisions that its imports resolve to now."`
 	Inputs      []*templates.Input `json:"inputs"`
 	Schema      json.RawMessage    `json:"schema" doc:"The inputs as JSON Schema."`

@@ -51,7 +51,7 @@ if is_queued then
   return view_of(r)
 end
 if is_listed then leave_list(r) end
-if r.pins ~= change.pins or r.inputs ~= change.inputs then discard_tasks(r) end
+if r.pins ~= change.pins or r.inputs ~= change.inputs then discard_tasks(r, change) end
 adopt_change(r, change)
 if r.state == 'asleep' then save(r, { failure = false }) end -- the last wake failed with another config
 if is_listed then enter_list(r, tonumber(r.score)) end

@@ -44,8 +44,9 @@ if r.displaced_at and tonumber(r.displaced_at) > now then save(r, { displaced_at
 
 -- Stages that are kept can only be replaced once they are awake.
 if r.queued and not is_ending(r) and not (r.dormant and cjson.decode(r.queued).replace) then
-  discard_tasks(r)
-  adopt_change(r, cjson.decode(r.queued))
+  local change = cjson.decode(r.queued)
+  discard_tasks(r, change)
+  adopt_change(r, change)
   save(r, { queued = false, attempts = false })
   backoff = 0
 end

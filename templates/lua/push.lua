@@ -2,7 +2,7 @@
 --
 -- ARGV  2 the template's name, 3 the revision that must be the highest, or "",
 --       4 the digest and imports, 5 the files, 6 a token for this push
--- Returns {"ok", entry} or {"conflict", the highest revision}.
+-- Returns {"ok", entry}, {"conflict", the highest revision} or {"archived", the reason}.
 local head = tonumber(redis.call('HGET', index, 'head') or 0)
 
 -- A call that is sent again after a lost reply must not add two revisions.
@@ -10,6 +10,10 @@ local done = log .. ':' .. ARGV[6]
 local earlier = redis.call('GET', done)
 if earlier then
   return { 'ok', earlier }
+end
+local archived = redis.call('HGET', index, 'archived')
+if archived then
+  return { 'archived', archived }
 end
 if ARGV[3] ~= '' and tonumber(ARGV[3]) ~= head then
   return { 'conflict', tostring(head) }

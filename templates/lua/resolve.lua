@@ -5,7 +5,7 @@
 --       so a Cluster refuses the call while it moves the slot
 -- ARGV  1 "name:revision-or-tag", 2 the most references to follow
 -- Returns five values for each reference: the reference, its revision (0 if
--- there is none), the digest of its files, 1 if it is retracted, and why.
+-- there is none), the digest of its files, "retracted", "archived" or "", and why.
 local found, seen, left = {}, {}, tonumber(ARGV[2])
 
 local function resolve(ref)
@@ -15,9 +15,10 @@ local function resolve(ref)
   if not string.match(version, '^%d') then
     version = redis.call('HGET', index, 'tag:' .. version) or '0'
   end
-  local fields = redis.call('HMGET', index, 'revision:' .. version, 'retracted:' .. version)
+  local fields = redis.call('HMGET', index, 'revision:' .. version, 'retracted:' .. version, 'archived')
   local words = string.gmatch(fields[1] or '', '%S+')
-  for _, value in ipairs({ ref, fields[1] and version or '0', words() or '', fields[2] and '1' or '', fields[2] or '' }) do
+  local standing = fields[2] and 'retracted' or fields[3] and 'archived' or ''
+  for _, value in ipairs({ ref, fields[1] and version or '0', words() or '', standing, fields[2] or fields[3] or '' }) do
     found[#found + 1] = value
   end
   for import in words do

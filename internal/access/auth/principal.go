@@ -102,7 +102,11 @@ func (p Principal) CanAuthor(template string) bool {
 	if !p.Is(Author) {
 		return false
 	}
-	return len(p.Templates) == 0 || slices.ContainsFunc(p.Templates, func(pattern string) bool {
+	return len(p.Templates) == 0 || matchesAny(p.Templates, template)
+}
+
+func matchesAny(patterns []string, template string) bool {
+	return slices.ContainsFunc(patterns, func(pattern string) bool {
 		matched, _ := path.Match(pattern, template) // a bad pattern matches nothing
 		return matched
 	})

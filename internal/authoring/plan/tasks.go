@@ -22,7 +22,7 @@ func Tasks(stage *templates.Stage, planned stages.Plan, secrets sensitive.Secret
 		}
 		tasks = append(tasks, queue.Task{
 			Stage: stage.Name, Action: string(stages.Create), Key: task.Key, Title: secrets.Mask(task.Title),
-			Groups: task.Groups, Fields: task.Fields, TimeoutMS: timeout.Milliseconds(), Optional: stage.HasFallBack,
+			Groups: task.Groups, Distinct: task.Distinct, Fields: task.Fields, TimeoutMS: timeout.Milliseconds(), Optional: stage.HasFallBack,
 		})
 	}
 	return tasks

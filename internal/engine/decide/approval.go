@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
 )
@@ -22,6 +23,7 @@ func (p *pass) demandApprovals(s *Stage, action stages.Action, tasks []queue.Tas
 	}
 	// A pool's member that nobody took has served nobody, and there is nobody to ask.
 	if len(tasks) == 0 || p.inPool() {
+		s.Outdated = s.Outdated && p.Change.undoing()
 		p.fire(s, approve)
 		return
 	}
@@ -32,13 +34,14 @@ func (p *pass) demandApprovals(s *Stage, action stages.Action, tasks []queue.Tas
 	p.fire(s, askApproval)
 }
 
-// occasion is empty on the way to the claim, so that an approval given before
+// occasion is the request's own on the way to the claim, so that an approval given before
 // admission, or before a restart, is found again.
 func (p *pass) occasion(s *Stage, action stages.Action) string {
+	own := backstage.OccasionOf(p.work.Request)
 	if action == stages.Create && !p.claimed() {
-		return ""
+		return own
 	}
-	about := p.Ledger.Environment + s.Config
+	about := p.Ledger.Environment + s.Config + own
 	if p.Change != nil {
 		about += p.Change.ID + string(p.Change.State)
 	}
@@ -71,9 +74,25 @@ func (p *pass) awaitApprovals(s *Stage) (rejection *failure.Failure) {
 		return nil
 	}
 	s.Decisions, s.Approvals, s.Pending, s.Reason = decisions, nil, nil, ""
-	s.AppliedAt = p.Clock
+	s.AppliedAt, s.Outdated = p.Clock, p.hasOtherQueued()
 	p.fire(s, approve)
 	return nil
+}
+
+// hasOtherQueued reports whether a change is queued that wants other inputs or revisions than those in hand.
+func (p *pass) hasOtherQueued() bool {
+	request := p.work.Request
+	return request != nil && request.Queued != nil && (request.Queued.Pins != p.spec.Pins || request.Queued.Inputs != p.spec.Inputs)
+}
+
+// askAgain has the change in hand plan the stages anew whose approval was given for what came before it.
+// One with a workload is left out, since that would be replaced.
+func (p *pass) askAgain() {
+	for _, s := range p.Sorted() {
+		if s.Outdated && s.Run == nil && !slices.Contains(p.Change.Drifted, s.Name) {
+			p.Change.Drifted = append(p.Change.Drifted, s.Name)
+		}
+	}
 }
 
 func decisionOf(task queue.Task) stages.Decision {

@@ -121,6 +121,7 @@ func (p *pass) takeCheck(a Answer) {
 	default:
 		p.moveChange(acceptChange, "")
 		c.Drifted, c.Needs = slices.Clone(a.Check.Drifted), p.work.Needs
+		p.askAgain()
 		c.Decisions, c.Results = map[string]map[string]stages.Decision{}, map[string]map[string]any{}
 		for name, s := range p.Stages {
 			if s.Previous != "" && s.Phase != FellBack {

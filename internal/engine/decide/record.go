@@ -109,6 +109,8 @@ type Stage struct {
 	BeforeSleep *beforeSleep `json:"before_sleep,omitempty"`
 	// Stands says that the config in hand differs from the one before the sleep only by what waking has moved.
 	Stands bool `json:"stands,omitempty"`
+	// Outdated says that it was approved while a change was queued, which the approver was not asked about.
+	Outdated bool `json:"outdated,omitempty"`
 	// Rerun says that it is a batch that has run, and whose data is gone.
 	Rerun bool `json:"rerun,omitempty"`
 	// Parting says that it has yet to be brought up, although its environment is being removed.

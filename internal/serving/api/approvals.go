@@ -3,7 +3,11 @@ package api
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"errors"
+	"maps"
 	"net/http"
 	"slices"
 	"strconv"
@@ -141,11 +145,27 @@ func (s *Server) approval(ctx context.Context, request queue.Request, task queue
 	if template, err := s.Templates.Pinned(ctx, spec.Pins); err == nil {
 		approval.Inputs = template.MaskInputs(spec.RawInputs())
 	}
+	approval.Entered = map[string]string{}
+	for _, vote := range task.Votes {
+		maps.Copy(approval.Entered, vote.Values)
+	}
+	maps.DeleteFunc(approval.Entered, func(_, value string) bool { return value == "" })
 	if awaitsDecision(task) {
-		approval.Awaiting = task.Undecided()
-		approval.CanDecide = len(speaksFor(auth.From(ctx), request.Owner, approval.Awaiting)) > 0
+		caller := auth.From(ctx)
+		approval.Awaiting, approval.Seen = task.Undecided(), seenOf(approval)
+		if !task.Distinct || !slices.ContainsFunc(task.Votes, func(vote queue.Vote) bool { return vote.By == caller.Subject }) {
+			approval.SpeaksFor = speaksFor(caller, request.Owner, approval.Awaiting)
+		}
+		approval.CanDecide = len(approval.SpeaksFor) > 0
 	}
 	return approval
+}
+
+// seenOf is a digest of what an approver is shown. It gives no sensitive input away: a change to one makes another task.
+func seenOf(a wire.Approval) string {
+	shown, _ := json.Marshal([]any{a.Request, a.ID, a.Template, a.Revision, a.Inputs, a.Entered}) // All of it came from JSON.
+	sum := sha256.Sum256(shown)
+	return hex.EncodeToString(sum[:8])
 }
 
 func awaitsDecision(task queue.Task) bool {

@@ -25,7 +25,7 @@ var errChangeOver = errors.New("the change is over")
 
 func (s *Server) changeRoutes() {
 	handle(s, Route{Method: http.MethodPatch, Path: "/job/{id}", Access: AnyCaller, Status: http.StatusAccepted,
-		ID: "change-request", Summary: "Change a request's inputs or template, or plan that"}, s.change)
+		ID: "change-request", Summary: "Change a request's inputs, template or labels, or plan that"}, s.change)
 	s.document(http.MethodPatch, "/job/{id}", http.StatusOK, "The plan, for a dry run", engine.Plan{})
 	s.document(http.MethodPatch, "/job/{id}", http.StatusAccepted, "The request", wire.Request{})
 	handle(s, Route{Method: http.MethodPut, Path: "/job/{id}", Access: AnyCaller, Status: http.StatusAccepted,
@@ -57,20 +57,40 @@ func (s *Server) change(ctx context.Context, in *changeInput) (*changeOutput, er
 	switch {
 	case body.Plan != "" && (edits || in.DryRun):
 		return nil, invalid("plan", "a plan is applied as it was made; leave out template, inputs, replace and dry_run")
-	case body.Plan == "" && !edits && !in.DryRun:
-		return nil, invalid("body", "give inputs, a template, stages to replace, or a plan")
+	case body.Plan == "" && !edits && !in.DryRun && body.Labels == nil:
+		return nil, invalid("body", "give inputs, a template, labels, stages to replace, or a plan")
 	case in.DryRun:
 		return s.preview(ctx, in.RequestRef, body)
 	}
-	r, id, err := s.queueChange(ctx, in.RequestRef, body)
+	r, id, err := s.queueChange(ctx, in.RequestRef, body, edits)
 	if err != nil {
 		return nil, err
 	}
-	return &changeOutput{http.StatusAccepted, s.awaitChange(ctx, r, id, wait)}, nil
+	r, warnings, err := s.relabel(ctx, r, body.Labels)
+	if err != nil {
+		return nil, err
+	}
+	var view wire.Request
+	if id == "" {
+		view = s.view(ctx, &r)
+	} else {
+		view = s.awaitChange(ctx, r, id, wait)
+	}
+	view.Warnings = append(view.Warnings, warnings...)
+	return &changeOutput{http.StatusAccepted, view}, nil
+}
+
+// findToEdit refuses labels that would not do, before anything else is changed.
+func (s *Server) findToEdit(ctx context.Context, ref RequestRef, labels labelEdits) (queue.Request, error) {
+	r, err := s.find(ctx, ref)
+	if err == nil && len(labels) > 0 {
+		_, err = labels.over(r.Labels)
+	}
+	return r, err
 }
 
 func (s *Server) preview(ctx context.Context, ref RequestRef, body wire.Change) (*changeOutput, error) {
-	r, err := s.find(ctx, ref)
+	r, err := s.findToEdit(ctx, ref, body.Labels)
 	if err != nil {
 		return nil, err
 	}
@@ -83,11 +103,11 @@ func (s *Server) preview(ctx context.Context, ref RequestRef, body wire.Change) 
 }
 
 // queueChange builds on the request's newest inputs, so of two edits made at
-// once neither is lost.
-func (s *Server) queueChange(ctx context.Context, ref RequestRef, body wire.Change) (queue.Request, string, error) {
+// once neither is lost. With no edits and no plan there is no change, and no ID.
+func (s *Server) queueChange(ctx context.Context, ref RequestRef, body wire.Change, edits bool) (queue.Request, string, error) {
 	for attempt := 1; ; attempt++ {
-		r, err := s.find(ctx, ref)
-		if err != nil {
+		r, err := s.findToEdit(ctx, ref, body.Labels)
+		if err != nil || !edits && body.Plan == "" {
 			return r, "", err
 		}
 		if body.Plan != "" {
@@ -234,7 +254,13 @@ func (s *Server) declare(ctx context.Context, in *declareInput) (*accepted, erro
 		case err != nil:
 			return nil, err
 		case change != "":
-			return &accepted{"/job/" + r.ID, s.awaitChange(ctx, r, change, wait)}, nil
+			r, warnings, err := s.applyTerms(ctx, r, &in.Body.Submission, submission)
+			if err != nil {
+				return nil, err
+			}
+			view := s.awaitChange(ctx, r, change, wait)
+			view.Warnings = append(view.Warnings, warnings...)
+			return &accepted{"/job/" + r.ID, view}, nil
 		}
 		r = s.await(ctx, r, wait, settled)
 		return &accepted{"/job/" + r.ID, s.view(ctx, &r)}, nil
@@ -262,6 +288,9 @@ func (s *Server) createOrChange(ctx context.Context, body *wire.Declaration, sub
 	spec, err := specOf(template, body.Inputs, r.Owner)
 	if err == nil {
 		err = checkReplace(template, body.Replace)
+	}
+	if err == nil && len(submission.Labels) > 0 {
+		_, err = labelsGiven(submission).over(r.Labels)
 	}
 	if err != nil {
 		return r, "", err

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/spelling"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
@@ -34,7 +35,11 @@ func (s *Server) decide(approve bool) func(context.Context, *decisionInput) (*re
 		if err != nil {
 			return nil, err
 		}
-		ballots, err := ballotsOf(*cmp.Or(in.Body, &wire.Decision{}), auth.From(ctx), request, tasks, approve)
+		decision := *cmp.Or(in.Body, &wire.Decision{})
+		ballots, err := ballotsOf(decision, auth.From(ctx), request, tasks, approve)
+		if err == nil {
+			err = s.checkBallots(ctx, request, ballots, decision.Seen)
+		}
 		if err != nil {
 			return nil, err
 		}
@@ -56,13 +61,35 @@ func (s *Server) decide(approve bool) func(context.Context, *decisionInput) (*re
 	}
 }
 
+// checkBallots refuses all of a decision if a task is not as its approver saw it, or would refuse its vote.
+func (s *Server) checkBallots(ctx context.Context, request queue.Request, ballots []ballot, seen []string) error {
+	for _, b := range ballots {
+		if len(seen) > 0 && !slices.Contains(seen, s.approval(ctx, request, b.task).Seen) {
+			return problem(http.StatusConflict, "nothing was decided, because %q is not as you saw it: the request has changed, or another approver "+
+				"has entered values. Read it again, here or with usher approvals %s", b.task.Title, request.ID)
+		}
+		if err := backstage.CheckVote(b.task, b.vote); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// voterOf names who votes. Without authentication the one caller stands for everybody.
+func voterOf(caller auth.Principal, task queue.Task, groups []string) string {
+	if caller.Unauthenticated && task.Distinct {
+		return caller.Subject + " of " + groups[0]
+	}
+	return caller.Subject
+}
+
 // ballotsOf checks the whole decision before any of it is recorded.
 func ballotsOf(d wire.Decision, caller auth.Principal, request queue.Request, tasks []queue.Task, approve bool) ([]ballot, error) {
 	open := slices.DeleteFunc(tasks, func(task queue.Task) bool {
 		return !awaitsDecision(task) || d.Task != "" && d.Task != task.ID && d.Task != task.Stage
 	})
 	if len(open) == 0 {
-		return nil, problem(http.StatusConflict, "request %s is %s and has no open task%s; usher approvals %[1]s shows its tasks",
+		return nil, problem(http.StatusConflict, "request %s is %s and has no open task%s; a change of its inputs makes new ones, and usher approvals %[1]s shows its tasks",
 			request.ID, request.State, strings.TrimSuffix(" "+d.Task, " "))
 	}
 	var ballots []ballot
@@ -78,7 +105,7 @@ func ballotsOf(d wire.Decision, caller auth.Principal, request queue.Request, ta
 		values := maps.Clone(d.Values)
 		maps.DeleteFunc(values, func(name, _ string) bool { return !slices.Contains(task.Fields, name) })
 		fields = append(fields, task.Fields...)
-		ballots = append(ballots, ballot{task, queue.Vote{By: caller.Subject, Groups: groups, Approve: approve, Comment: d.Comment, Values: values}})
+		ballots = append(ballots, ballot{task, queue.Vote{By: voterOf(caller, task, groups), Groups: groups, Approve: approve, Comment: d.Comment, Values: values}})
 	}
 	if len(ballots) == 0 {
 		return nil, cannotDecide(caller, request, open)

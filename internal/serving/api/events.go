@@ -12,6 +12,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/spelling"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
@@ -187,7 +188,7 @@ var eventTypes = []string{
 	queue.Waiting, queue.Starting, queue.Pending, queue.Claimed, queue.Stopping, queue.Asleep, queue.Released, queue.Completed, queue.Failed,
 	queue.EventStage, queue.EventMoved, queue.EventExtended, queue.EventWarning, queue.EventDegraded, queue.EventRecovered,
 	queue.EventOutputs, queue.EventApproval, queue.EventDecision, queue.EventChange, queue.EventFlag, queue.EventRound,
-	queue.EventNotice, endedEvents,
+	queue.EventNotice, backstage.EventLabels, endedEvents,
 }
 
 // parseEventTypes checks names of types, and spells out "ended".

@@ -24,7 +24,7 @@ func (s *Server) moduleRoutes() {
 	handle(s, Route{Method: http.MethodPost, Path: "/modules", Access: Operator,
 		ID: "add-module", Summary: "Register a module, or read its description again"}, s.addModule)
 	handle(s, Route{Method: http.MethodDelete, Path: "/modules/{kind}", Access: Operator,
-		ID: "remove-module", Summary: "Forget a module"}, s.removeModule)
+		ID: "remove-module", Summary: "Forget a module, and name the live requests that use it; 204 if none does"}, s.removeModule)
 }
 
 func (s *Server) listModules(ctx context.Context, _ *struct{}) (*reply[wire.Modules], error) {
@@ -82,11 +82,29 @@ func (s *Server) addModule(ctx context.Context, in *struct{ Body wire.NewModule 
 	return &reply[wire.Module]{wire.Module{Description: r.Description, URL: r.URL, By: r.By}}, nil
 }
 
-func (s *Server) removeModule(ctx context.Context, in *kindInput) (*struct{}, error) {
-	if _, err := s.getModule(ctx, in); err != nil {
+type removeModuleInput struct {
+	Kind   string `path:"kind"`
+	DryRun bool   `query:"dry_run" doc:"Remove nothing, and answer with the requests that use it."`
+}
+
+type removedModule struct {
+	Status int
+	Body   wire.ModuleUsers
+}
+
+func (s *Server) removeModule(ctx context.Context, in *removeModuleInput) (*removedModule, error) {
+	if _, err := s.getModule(ctx, &kindInput{in.Kind}); err != nil {
 		return nil, err
 	}
-	return nil, moduleProblem(s.Kinds.Remove(ctx, in.Kind))
+	users, err := s.usersOf(ctx, in.Kind)
+	if err != nil || in.DryRun {
+		return &removedModule{http.StatusOK, users}, err
+	}
+	removed := &removedModule{http.StatusOK, users}
+	if users.Total == 0 && !users.Incomplete {
+		removed.Status = http.StatusNoContent
+	}
+	return removed, moduleProblem(s.Kinds.Remove(ctx, in.Kind))
 }
 
 func moduleProblem(err error) error {

@@ -71,8 +71,9 @@ func (s *Server) retry(ctx context.Context, in *RequestRef) (*reply[wire.Request
 	if err != nil {
 		return nil, err
 	}
-	for pin := range strings.FieldsSeq(r.Pins) {
-		if _, err := s.Templates.Resolve(ctx, pin); errors.Is(err, templates.ErrRetracted) {
+	for i, pin := range strings.Fields(r.Pins) {
+		_, err := s.Templates.Resolve(ctx, pin)
+		if isArchivedImport := i > 0 && errors.Is(err, backstage.ErrArchived); errors.Is(err, templates.ErrRetracted) && !isArchivedImport {
 			return nil, err
 		}
 	}

@@ -77,6 +77,8 @@ type Options struct {
 	Ring        *keyring.Ring
 	Invitations *auth.Invitations
 	Passes      *auth.Passes
+	// Imports limits what an author who is limited by name may import.
+	Imports auth.Imports
 	// Without a Limiter there is no rate limit, and without Audit no record.
 	Limiter *auth.Limiter
 	Audit   *audit.Log

@@ -32,11 +32,30 @@ func (s *Server) templateRoutes() {
 		ID: "get-template", Summary: "A template's inputs, stages and outputs"}, s.getTemplate)
 	s.templatePushRoutes()
 	s.templateHistoryRoutes()
+	s.templateArchiveRoutes()
+	s.templateSyncRoutes()
 }
 
-func (s *Server) listTemplates(ctx context.Context, _ *struct{}) (*reply[wire.Templates], error) {
-	summaries, err := s.Templates.List(ctx)
-	return &reply[wire.Templates]{wire.Templates{Total: len(summaries), Items: summaries}}, err
+type listTemplatesInput struct {
+	Archived bool `query:"archived" doc:"List those that are archived, in place of the others."`
+}
+
+func (s *Server) listTemplates(ctx context.Context, in *listTemplatesInput) (*reply[wire.Templates], error) {
+	all, err := s.Templates.List(ctx)
+	if err != nil {
+		return nil, err
+	}
+	summaries := []templates.Summary{}
+	for _, summary := range all {
+		archived, err := s.isArchived(ctx, summary)
+		if err != nil {
+			return nil, err
+		}
+		if archived == in.Archived {
+			summaries = append(summaries, summary)
+		}
+	}
+	return &reply[wire.Templates]{wire.Templates{Total: len(summaries), Items: summaries}}, nil
 }
 
 func (s *Server) getTemplate(ctx context.Context, in *TemplatePath) (*tagged[wire.Template], error) {
@@ -55,7 +74,8 @@ func (s *Server) getTemplate(ctx context.Context, in *TemplatePath) (*tagged[wir
 	}
 	view := wire.ViewTemplate(template, nil)
 	view.Tags, view.Retracted = summary.Tags, revision.Retracted
-	return withETag(summary.Head, view), nil
+	view.Archived, err = s.isArchived(ctx, summary)
+	return withETag(summary.Head, view), err
 }
 
 func templateName(ref string) string {

@@ -106,7 +106,7 @@ func (s *Server) mergedTemplate(ctx context.Context, in *TemplatePath) (*reply[w
 	if _, err := templateAuthor(ctx, in.Name); err != nil {
 		return nil, err
 	}
-	template, err := s.Templates.Inspect(ctx, in.Name)
+	template, err := s.inspectWhole(ctx, in.Name)
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func templateAuthor(ctx context.Context, ref string) (string, error) {
 
 func (s *Server) pushTemplate(ctx context.Context, in *pushInput) (*tagged[wire.Pushed], error) {
 	return s.addRevision(ctx, in.Name, in.IfMatch, in.Body.Message, func(options templates.PushOptions) (templates.Revision, error) {
-		return s.Templates.Push(ctx, in.Body.Source(in.Name), options)
+		return s.Templates.Push(s.withImportRules(ctx), in.Body.Source(in.Name), options)
 	})
 }
 
@@ -82,7 +82,7 @@ func (s *Server) rollBackTemplate(ctx context.Context, in *rollbackInput) (*tagg
 	}
 	message := cmp.Or(in.Body, &wire.Rollback{}).Message
 	return s.addRevision(ctx, in.Name, in.IfMatch, message, func(options templates.PushOptions) (templates.Revision, error) {
-		return s.Templates.Rollback(ctx, in.Name, options)
+		return s.Templates.Rollback(s.withImportRules(ctx), in.Name, options)
 	})
 }
 
@@ -160,9 +160,9 @@ func (s *Server) draftOrStored(ctx context.Context, ref string, files wire.Templ
 		return nil, err
 	}
 	if len(files.Files)+len(files.Base64) == 0 {
-		return s.Templates.Inspect(ctx, ref)
+		return s.inspectWhole(ctx, ref)
 	}
-	return s.Templates.Draft(ctx, files.Source(ref))
+	return s.Templates.Draft(s.withImportRules(ctx), files.Source(ref))
 }
 
 func (s *Server) renderTemplate(ctx context.Context, in *renderInput) (*reply[wire.Rendering], error) {

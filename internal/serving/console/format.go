@@ -15,6 +15,7 @@ import (
 var functions = template.FuncMap{
 	"segment": url.PathEscape,
 	"join":    strings.Join,
+	"listOf":  func(text string) string { list, _ := json.Marshal([]string{text}); return string(list) },
 	"count":   count,
 	"span":    span,
 	"since":   func(t time.Time) string { return span(time.Since(t)) },

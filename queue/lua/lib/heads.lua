@@ -9,7 +9,7 @@ local longest_brief = 2048
 -- has no bearing on its admission.
 local function load_brief(id)
   local names = { 'owner', 'template', 'revision', 'pins', 'shape', 'name', 'score', 'arrival', 'since', 'approved',
-    'hold', 'changes', 'ttl', 'time_limit', 'not_before', 'priority', 'line', 'room', 'dormant' }
+    'hold', 'changes', 'ttl', 'time_limit', 'not_before', 'priority', 'line', 'room', 'dormant', 'occasion' }
   local hash = key.request(id)
   if call('HSTRLEN', hash, 'inputs') + call('HSTRLEN', hash, 'labels') <= longest_brief then
     names[#names + 1], names[#names + 2] = 'inputs', 'labels'

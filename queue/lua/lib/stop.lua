@@ -12,9 +12,11 @@ local function close_tasks(r)
   end
 end
 
--- discard_tasks forgets decisions that were made about something else.
-local function discard_tasks(r)
+-- discard_tasks forgets decisions that were made about something else. After a change, the same
+-- questions are asked on another occasion, and so under other IDs.
+local function discard_tasks(r, change)
   close_tasks(r)
+  if change then save(r, { occasion = change.id }) end
   call('DEL', key.tasks(r.id))
   save(r, { approved = r.dormant and '1' or false, hold = r.hold ~= 'approval' and r.hold or false })
 end
