@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	"os"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -172,6 +174,29 @@ func TestABadActivityBlockIsRefusedByItsField(t *testing.T) {
 	} {
 		if faults := schema.Check([]byte(`{"to": {}, "activity": {` + rules + `}}`)); !strings.Contains(fmt.Sprint(faults), want) {
 			t.Errorf("%s: got %v", rules, faults)
+		}
+	}
+}
+
+func TestTheManualsRulesIgnoreAllThatAnUntouchedJupyterLabSends(t *testing.T) {
+	var rules activity
+	list := regexp.MustCompile(`ignore += (\[.*?\])`).FindSubmatch(must(os.ReadFile("../../../docs/gateway.md")))[1]
+	if err := json.Unmarshal(list, &rules.Ignore); err != nil {
+		t.Fatal(err)
+	}
+	// From the log of JupyterLab 4.6.4, with a notebook open in Chromium.
+	for line, untouched := range map[string]bool{
+		"GET /api/terminals?1798689818772":                 true,
+		"GET /lab/api/workspaces?1798689818773":            true,
+		"GET /api/contents?content=1&hash=0&1798689822959": true,
+		"PUT /lab/api/workspaces/default?1798689823475":    true,
+		"GET /api/sessions?1798689823962":                  true,
+		"GET /api/kernels?1798689823969":                   true,
+		"PUT /api/contents/n.ipynb":                        false,
+		"GET /lab/tree/n.ipynb":                            false,
+	} {
+		if got := rules.ignores(&request{head: head{first: line + " HTTP/1.1"}, method: firstWord(line)}); got != untouched {
+			t.Errorf("%s is ignored: %t", line, got)
 		}
 	}
 }
