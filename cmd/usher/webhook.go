@@ -3,6 +3,7 @@ package main
 import (
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -37,6 +38,9 @@ func webhookAddCommand(a *app) *cobra.Command {
 			return a.show(hook, func() {
 				a.note("Webhook %s gets these events: %s. Its calls are signed with:", hook.Name, strings.Join(hook.Events, ", "))
 				a.say("%s", hook.Secret)
+				if standard := webhook.StandardSecret(hook.Secret); standard != hook.Secret {
+					a.note("A Standard Webhooks library takes that secret as %s", standard)
+				}
 			})
 		},
 	}
@@ -63,16 +67,26 @@ func webhookListCommand(a *app) *cobra.Command {
 				}
 				rows := a.table("NAME", "URL", "DELIVERED", "DROPPED", "LAST", "STATE")
 				for _, hook := range hooks.Items {
-					state := "ok"
-					if hook.Error != "" {
-						state = "failing since " + ago(hook.FailingSince) + ": " + hook.Error
-					}
-					rows.row(hook.Name, hook.URL, hook.Delivered, hook.Dropped, ago(hook.LastDeliveredAt), state)
+					rows.row(hook.Name, hook.URL, hook.Delivered, hook.Dropped, ago(hook.LastDeliveredAt), webhookState(hook))
 				}
 				rows.flush()
 			})
 		},
 	}
+}
+
+func webhookState(hook webhook.Status) string {
+	switch {
+	case hook.Gone:
+		return "stopped: " + hook.Error + "; add it again to go on"
+	case hook.Error == "":
+		return "ok"
+	}
+	state := "failing since " + ago(hook.FailingSince) + ": " + hook.Error
+	if pause := time.Until(hook.RetryAt); pause > 0 {
+		state += "; as it asked, the next call is in " + pause.Round(time.Second).String()
+	}
+	return state
 }
 
 func webhookRemoveCommand(a *app) *cobra.Command {

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"net/http"
 	"reflect"
@@ -61,7 +60,7 @@ func (h *Hooks) runOnce(ctx context.Context, couriers map[string]courier) error 
 		}
 	}
 	for name, status := range all {
-		if _, running := couriers[name]; running {
+		if _, running := couriers[name]; running || status.Gone {
 			continue
 		}
 		ctx, cancel := context.WithCancel(ctx)
@@ -92,18 +91,26 @@ func (h *Hooks) follow(ctx context.Context, status *Status) {
 			}
 			return nil
 		})
+		if status.Gone {
+			h.options.Logger.Warn("a webhook's receiver answered 410 Gone, and gets nothing until the webhook is added again", "webhook", status.Name)
+			return
+		}
 		if wait.For(ctx, longestPause) {
 			h.options.Logger.Error("a webhook could not read the events", "webhook", status.Name, "error", err)
 		}
 	}
 }
 
-// deliver tries until the event is taken or too old. It fails only when ctx ends.
+// deliver tries until the event is taken or too old. It fails only when ctx ends or the receiver is gone.
 func (h *Hooks) deliver(ctx context.Context, status *Status, event queue.Event) error {
 	pace := backoff.NewExponentialBackOff()
 	pace.InitialInterval, pace.MaxInterval = 250*time.Millisecond, longestPause
 	for {
+		if pause := time.Until(status.RetryAt); pause > 0 && !wait.For(ctx, pause) {
+			return ctx.Err()
+		}
 		err := h.post(ctx, status.Hook, event)
+		status.heed(err)
 		switch {
 		case err == nil:
 			status.Delivered++
@@ -113,9 +120,13 @@ func (h *Hooks) deliver(ctx context.Context, status *Status, event queue.Event) 
 			return ctx.Err()
 		case status.Error == "":
 			status.FailingSince = time.Now()
-			h.options.Logger.Warn("a webhook is failing and will be retried", "webhook", status.Name, "error", err)
+			h.options.Logger.Warn("a webhook is failing", "webhook", status.Name, "error", err)
 		}
 		status.Error = err.Error()
+		if status.Gone {
+			h.save(ctx, status)
+			return err
+		}
 		if time.Since(event.Time) > h.options.GiveUpAfter {
 			status.Dropped++
 			h.options.Logger.Error("gave up on an event", "webhook", status.Name, "event", event.ID, "error", err)
@@ -144,7 +155,7 @@ func (h *Hooks) post(ctx context.Context, hook Hook, event queue.Event) error {
 	defer response.Body.Close()
 	_, _ = io.CopyN(io.Discard, response.Body, 4096) // so that the connection can be used again
 	if response.StatusCode/100 != 2 {
-		return fmt.Errorf("the receiver answered %d %s", response.StatusCode, http.StatusText(response.StatusCode))
+		return &refusal{response.StatusCode, retryAt(response.Header, time.Now())}
 	}
 	return nil
 }

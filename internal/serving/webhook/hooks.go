@@ -44,6 +44,8 @@ type Hook struct {
 	Template string            `json:"template,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`
 	Secret   string            `json:"secret,omitempty"`
+	// Version rises each time that the hook is added again.
+	Version int `json:"version,omitempty"`
 }
 
 // Progress is how delivery to one hook is going.
@@ -56,6 +58,12 @@ type Progress struct {
 	// Error says why the last attempt failed, if it did.
 	Error        string    `json:"error,omitempty"`
 	FailingSince time.Time `json:"failing_since,omitzero"`
+	// Gone says that the receiver has answered 410, and is called no more.
+	Gone bool `json:"gone,omitempty"`
+	// RetryAt is the end of the pause that the receiver asked for with Retry-After.
+	RetryAt time.Time `json:"retry_at,omitzero"`
+	// AnsweredVersion is the version that Gone and RetryAt hold for. Adding the hook again lifts both.
+	AnsweredVersion int `json:"answered_version,omitempty"`
 }
 
 // Status is a hook and its progress.
@@ -110,6 +118,9 @@ func (h *Hooks) Put(ctx context.Context, hook Hook) (Hook, error) {
 	}
 	old := all[hook.Name]
 	hook.ID, hook.Secret = cmp.Or(old.ID, rand.Text()[:12]), cmp.Or(hook.Secret, old.Secret, newSecret())
+	if old.ID != "" {
+		hook.Version = old.Version + 1
+	}
 	_, err = h.options.Redis.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 		pipe.HSet(ctx, h.keys.hooks, hook.Name, encode(hook))
 		pipe.HSetNX(ctx, h.keys.progress, hook.Name, encode(Progress{Cursor: now}))
@@ -170,6 +181,9 @@ func (h *Hooks) load(ctx context.Context) (map[string]Status, error) {
 			json.Unmarshal([]byte(cmp.Or(progress.Val()[name], "{}")), &status.Progress))
 		if err != nil {
 			return nil, fmt.Errorf("read webhook %q: %w", name, err)
+		}
+		if status.AnsweredVersion != status.Version {
+			status.Gone, status.RetryAt = false, time.Time{}
 		}
 		all[name] = status
 	}

@@ -34,6 +34,15 @@ func signingKey(secret string) ([]byte, error) {
 	return key, nil
 }
 
+// StandardSecret writes a secret as the Standard Webhooks libraries take it. They
+// read every secret as base64, even one without the prefix.
+func StandardSecret(secret string) string {
+	if strings.HasPrefix(secret, secretPrefix) {
+		return secret
+	}
+	return secretPrefix + base64.StdEncoding.EncodeToString([]byte(secret))
+}
+
 func sign(header http.Header, secret, id string, body []byte, at time.Time) {
 	key, _ := signingKey(secret) // Put has checked it
 	stamp := strconv.FormatInt(at.Unix(), 10)
