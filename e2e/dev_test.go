@@ -49,7 +49,7 @@ func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {
 	if text := fetch(t, page); !strings.Contains(text, "a first visit") {
 		t.Errorf("the entry is not on the page:\n%s", text)
 	}
-	routed := u.Await(u.Submit("manticore", nil).ID, "claimed").Output("hmi-user")
+	routed := strings.TrimPrefix(u.Await(u.Submit("manticore", nil).ID, "claimed").Output("hmi-user"), "http://")
 	if _, port, under := strings.Cut(routed, ".localhost:"); !under || !strings.Contains(gatewayAt("http://127.0.0.1:"+port).get(t, routed, "/"), "HMI") {
 		t.Errorf("the gateway does not serve %q under localhost", routed)
 	}

@@ -91,7 +91,7 @@ func TestAManticoreClientGoesFromPositionToDeadAcrossReplicas(t *testing.T) {
 	socket.expect("position", "position:0 wait:false")
 	socket.expect("services", url)
 	socket.expect("activity", "inactivityTime:2")
-	if err := wsjson.Write(t.Context(), socket.conn, object{"type": "activity"}); err != nil {
+	if err := wsjson.Write(t.Context(), socket.conn, object{"type": "ping"}); err != nil {
 		t.Fatal(err)
 	}
 	if warning := socket.expect("activity"); warning["inactivityTime"] != "2" || warning["remainingTime"] != "8" {
@@ -132,7 +132,11 @@ func TestTheManticoreExampleGivesAnHMIThatReachesItsCoreThroughTheGateway(t *tes
 	if answer, _ := bufio.NewReader(core).ReadString('\n'); answer != "+PONG\r\n" {
 		t.Errorf("the core's TCP route answers %q", answer)
 	}
-	broker, hmi := services["core-broker"].(string), services["hmi-user"].(string)
+	broker, isSocket := strings.CutPrefix(services["core-broker"].(string), "ws://")
+	hmi, isPage := strings.CutPrefix(services["hmi-user"].(string), "http://")
+	if !isSocket || !isPage {
+		t.Errorf("the addresses lack Manticore's schemes: %v", services)
+	}
 	call(t, "POST", string(gateway), "entry=from-the-hmi", "Host", hmi, "Content-Type", "application/x-www-form-urlencoded").Want(303)
 	if page := gateway.get(t, broker, "/"); !strings.Contains(page, "from-the-hmi") {
 		t.Errorf("the core has not heard from the HMI: %s", page)
@@ -143,6 +147,9 @@ func TestTheManticoreExampleGivesAnHMIThatReachesItsCoreThroughTheGateway(t *tes
 	if health := fetch(t, u.URL()+"/health"); health != `{"isHealthy":true,"stuckWaiting":false}` {
 		t.Errorf("/health says %s", health)
 	}
-	user.Call("DELETE", "/api/v2/job", nil).Want(200)
-	socket.expect("dead")
+	user.Call("HEAD", "/api/v2/job", nil).Want(200)
+	user.Call("DELETE", "/api/v2/job/", nil).Want(200)
+	if reason := socket.expect("dead")["reason"]; reason != "released on request" {
+		t.Errorf("the reason is %q", reason)
+	}
 }

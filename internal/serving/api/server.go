@@ -155,6 +155,9 @@ func New(options Options) *Server {
 
 // ServeHTTP answers one call.
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if s.Manticore != nil {
+		r = manticore.AsRouted(r)
+	}
 	s.router.ServeHTTP(w, r)
 }
 

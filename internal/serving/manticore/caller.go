@@ -1,7 +1,6 @@
 package manticore
 
 import (
-	"bytes"
 	"encoding/json"
 	"errors"
 	"io"
@@ -9,6 +8,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/golang-jwt/jwt/v5"
 
@@ -25,7 +25,9 @@ var (
 
 // caller is a user, and the fields of their call's body other than the ID.
 type caller struct {
-	user   string
+	user string
+	// until is when the token ends. It is zero if that does not, or there is none.
+	until  time.Time
 	inputs map[string]json.RawMessage
 }
 
@@ -60,40 +62,46 @@ func (s *Service) allowOrigin(w http.ResponseWriter, r *http.Request) error {
 	return nil
 }
 
-// authenticate returns the token's user, against whom the call then counts, or ""
+// authenticate returns the token's user, against whom the call then counts, or nobody
 // where no token is needed.
-func (s *Service) authenticate(w http.ResponseWriter, r *http.Request) (string, error) {
+func (s *Service) authenticate(w http.ResponseWriter, r *http.Request) (c caller, err error) {
 	if err := s.allowOrigin(w, r); err != nil || s.options.Secret == "" {
-		return "", err
+		return c, err
 	}
 	token, given := auth.Bearer(r)
 	if !given {
-		return "", refuse(http.StatusUnauthorized, "This call needs the header Authorization: Bearer TOKEN")
+		return c, refuse(http.StatusUnauthorized, "This call needs the header Authorization: Bearer TOKEN")
 	}
 	claims := jwt.MapClaims{}
 	if err := auth.VerifyShared(token, s.options.Secret, &claims); err != nil {
-		return "", err
+		return c, err
 	}
-	user, _ := claims["user_id"].(string)
+	c.user, _ = claims["user_id"].(string)
 	if number, ok := claims["user_id"].(json.Number); ok {
-		user = number.String()
+		c.user = number.String()
 	}
-	if user == "" {
-		return "", refuse(http.StatusUnauthorized, "The token has no user_id")
+	if c.user == "" {
+		return c, refuse(http.StatusUnauthorized, "The token has no user_id")
 	}
-	return user, limits.From(r.Context()).Open(limits.Subject(user))
+	if end, _ := claims.GetExpirationTime(); end != nil { // VerifyShared has checked its form
+		c.until = end.Time
+	}
+	return c, limits.From(r.Context()).Open(limits.Subject(c.user))
 }
 
 func (s *Service) identify(w http.ResponseWriter, r *http.Request) (c caller, err error) {
-	if c.user, err = s.authenticate(w, r); err != nil {
+	if c, err = s.authenticate(w, r); err != nil {
 		return c, err
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 	if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
 		return c, refusal
 	}
-	if err != nil || len(bytes.TrimSpace(body)) > 0 && json.Unmarshal(body, &c.inputs) != nil {
-		return c, refuse(http.StatusBadRequest, "The body must be a JSON object of at most 1 MiB")
+	if err != nil {
+		return c, errBody
+	}
+	if c.inputs, err = readFields(r.Header.Get("Content-Type"), body); err != nil {
+		return c, err
 	}
 	if c.user == "" {
 		_ = json.Unmarshal(c.inputs["id"], &c.user) // anything but a string leaves it empty

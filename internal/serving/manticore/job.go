@@ -45,7 +45,7 @@ func (s *Service) locate(w http.ResponseWriter, r *http.Request, find func(*http
 		request, err = find(r, c)
 	}
 	if err == nil {
-		socket.Passcode, err = s.passcodeOf(r.Context(), request.ID)
+		socket.Passcode, err = s.passcodeOf(r.Context(), request.ID, c.until)
 	}
 	if err != nil {
 		s.fail(w, err)

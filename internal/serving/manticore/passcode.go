@@ -26,13 +26,46 @@ var passcodeSource string
 
 var passcodeScript = redis.NewScript(passcodeSource)
 
-func (s *Service) passcodeOf(ctx context.Context, id string) (string, error) {
-	keys := []string{s.keys.passcodes, s.keys.requests}
-	passcode, err := passcodeScript.Run(ctx, s.options.Redis, keys, id, rand.Text()[:passcodeLength]).Text()
+// never stands for the end of a token that has none.
+var never = time.Date(9999, 1, 1, 0, 0, 0, 0, time.UTC)
+
+// passcodeOf also makes the passcode good at least until the caller's token ends.
+func (s *Service) passcodeOf(ctx context.Context, id string, until time.Time) (string, error) {
+	if until.IsZero() || until.After(never) {
+		until = never
+	}
+	keys := []string{s.keys.passcodes, s.keys.requests, s.keys.ends}
+	passcode, err := passcodeScript.Run(ctx, s.options.Redis, keys, id, rand.Text()[:passcodeLength], until.Unix()).Text()
 	if err != nil {
 		return "", fmt.Errorf("store the passcode: %w", err)
 	}
 	return passcode, nil
+}
+
+// passcodeEnd returns when a request's passcode stops being good. The first release stored no end.
+func (s *Service) passcodeEnd(ctx context.Context, id string) (time.Time, error) {
+	if s.options.Secret == "" {
+		return never, nil
+	}
+	end, err := s.options.Redis.HGet(ctx, s.keys.ends, id).Int64()
+	if errors.Is(err, redis.Nil) {
+		return never, nil
+	}
+	if err != nil {
+		return time.Time{}, fmt.Errorf("read the passcode's end: %w", err)
+	}
+	return time.Unix(end, 0), nil
+}
+
+// awaitEnd waits until the passcode is over, and reports false if the context ends first.
+// Only Redis can say that a newer token has put the end off, so in an outage it stands.
+func (s *Service) awaitEnd(ctx context.Context, id string, end time.Time) bool {
+	for wait.For(ctx, time.Until(end)) {
+		if end, _ = s.passcodeEnd(ctx, id); !end.After(time.Now()) {
+			return ctx.Err() == nil
+		}
+	}
+	return false
 }
 
 // requestOf fails with queue.ErrNotFound for a passcode that leads to no request.
@@ -70,6 +103,7 @@ func (s *Service) runOnce(ctx context.Context) error {
 		}
 		if err != nil || r.State == queue.Released {
 			gone.HDel(ctx, s.keys.requests, pair[0])
+			gone.HDel(ctx, s.keys.ends, pair[0])
 			gone.HDel(ctx, s.keys.passcodes, pair[1])
 		}
 	}

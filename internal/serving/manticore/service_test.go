@@ -219,6 +219,9 @@ func TestTheSweepRemovesOnlyThePasscodesOfReleasedRequests(t *testing.T) {
 		t.Fatal(err)
 	}
 	client := r.options.Redis
+	if n := client.HLen(t.Context(), r.keys.ends).Val(); n != 1 {
+		t.Errorf("%d ends are left", n)
+	}
 	if left := fmt.Sprint(client.HKeys(t.Context(), r.keys.passcodes).Val(), client.HVals(t.Context(), r.keys.requests).Val()); left != fmt.Sprintf("[%s] [%[1]s]", live) {
 		t.Errorf("left: %s", left)
 	}

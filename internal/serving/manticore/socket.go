@@ -39,6 +39,10 @@ func (s *Service) Socket(w http.ResponseWriter, r *http.Request) {
 	if err == nil && s.options.Secret != "" {
 		err = limits.From(r.Context()).Open(limits.Subject(request.Owner))
 	}
+	var end time.Time
+	if err == nil {
+		end, err = s.passcodeEnd(r.Context(), request.ID)
+	}
 	if err != nil && !errors.Is(err, queue.ErrNotFound) {
 		s.fail(w, err)
 		return
@@ -54,16 +58,30 @@ func (s *Service) Socket(w http.ResponseWriter, r *http.Request) {
 		_ = conn.Close(websocket.StatusNormalClosure, "")
 		return
 	}
+	if !end.After(time.Now()) {
+		closeExpired(conn)
+		return
+	}
 	ctx, cancel := context.WithCancel(r.Context())
 	events := make(chan queue.Event)
 	var helpers sync.WaitGroup
 	helpers.Go(func() { defer cancel(); s.listen(ctx, conn, request.ID) })
 	helpers.Go(func() { defer cancel(); s.follow(ctx, request, events) })
 	helpers.Go(func() { defer cancel(); keepAlive(ctx, conn) })
+	helpers.Go(func() {
+		if s.awaitEnd(ctx, request.ID, end) {
+			closeExpired(conn)
+		}
+	})
 	status := s.tell(ctx, &session{conn, map[string]string{}}, request, events)
 	_ = conn.Close(status, "")
 	cancel()
 	helpers.Wait()
+}
+
+// closeExpired sends no "dead", since the environment lives on.
+func closeExpired(conn *websocket.Conn) {
+	_ = conn.Close(websocket.StatusPolicyViolation, "the token has expired; call POST /api/v2/info with a new one, and connect again")
 }
 
 // tell sends messages until the request or the connection ends.
@@ -117,7 +135,7 @@ func (s *Service) follow(ctx context.Context, request queue.Request, events chan
 	})
 }
 
-// listen turns the client's "activity" into activity, and ignores all else.
+// listen counts a message of any type as activity, as Manticore does.
 func (s *Service) listen(ctx context.Context, conn *websocket.Conn, id string) {
 	pace := rate.NewLimiter(rate.Every(activityEvery), 10)
 	for pace.Wait(ctx) == nil {
@@ -126,8 +144,8 @@ func (s *Service) listen(ctx context.Context, conn *websocket.Conn, id string) {
 		if err != nil {
 			return
 		}
-		var message struct{ Type string }
-		if json.Unmarshal(data, &message) == nil && message.Type == "activity" {
+		var message struct{ Type any }
+		if json.Unmarshal(data, &message) == nil && message.Type != nil {
 			_, _ = s.options.Queue.Activity(ctx, id) // it has ended, or deadlines stand still
 		}
 	}
@@ -194,7 +212,8 @@ func farewell(request queue.Request) map[string]string {
 	if request.Failure != nil && (request.State == queue.Failed || request.Outcome == queue.Failed) {
 		return map[string]string{"reason": request.Failure.Error()}
 	}
-	return map[string]string{"reason": request.Reason}
+	reason, _, _ := strings.Cut(request.Reason, `; stage "`) // the rest is how far stopping has come
+	return map[string]string{"reason": reason}
 }
 
 func (to *session) warn(ctx context.Context, warning queue.Event, remaining time.Duration) error {

@@ -56,15 +56,16 @@ stage "route" "hmi_user" {
   to = stage.hmi.services.user
 }
 
-# The outputs are the data of the "services" message.
+# The outputs are the data of the "services" message. As in Manticore, only
+# the TCP address has no scheme.
 output "core-tcp" {
   value = stage.core_tcp.address
 }
 
 output "core-broker" {
-  value = stage.core_broker.address
+  value = stage.core_broker.websocket_url
 }
 
 output "hmi-user" {
-  value = stage.hmi_user.address
+  value = stage.hmi_user.url
 }
