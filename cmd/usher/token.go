@@ -62,7 +62,7 @@ in. Otherwise the server signs it, and you must be an operator.`,
 	keys.store.addTo(cmd.PersistentFlags(), "", "use the keys in the Redis at this `URL`, without the server")
 	flags.AddFlagSet(cmd.PersistentFlags())
 	rivals(flags, "jwt-secret", "redis")
-	cmd.AddCommand(tokenRotateCommand(a, &keys))
+	cmd.AddCommand(tokenRotateCommand(a, &keys), tokenUnbindCommand(a))
 	return cmd
 }
 

@@ -100,6 +100,10 @@ func (s *Server) wireAccess(context.Context) error {
 
 	options := s.options.Auth
 	options.Ring, options.Invitations, options.Hosts = s.ring, s.api.Invitations, s.ownNames()
+	options.Accounts = auth.NewAccounts(s.redis, s.prefix)
+	if options.OIDC.AdmitsEveryGoogleAccount() {
+		s.log.Warn("anyone with a Google account can make requests here; limit that with --oidc-allowed-domains")
+	}
 	if n := len(options.Secret); n > 0 && n < soundSecret {
 		s.log.Warn("--jwt-secret is short enough to be guessed from one token; use at least 32 random bytes")
 	}

@@ -13,7 +13,7 @@ import (
 
 func (s *Server) withConsole(api http.Handler) http.Handler {
 	options := s.options.Console
-	options.OIDC, options.Gateway, options.Logger = s.options.Auth.OIDC, s.gateway, s.log
+	options.OIDC, options.Gateway, options.Logger = s.api.Auth.Issuer(), s.gateway, s.log
 	options.NomadUI = webAddress(cmp.Or(options.NomadUI, nomad.DefaultConfig().Address))
 	return console.Wrap(api, options)
 }

@@ -33,6 +33,8 @@ type Options struct {
 
 	Ring        *keyring.Ring
 	Invitations *Invitations
+	// Accounts is needed with OIDC.
+	Accounts *Accounts
 }
 
 // On reports whether callers must prove who they are.
@@ -44,7 +46,7 @@ func (o Options) On() bool {
 // authentication off.
 type Authenticator struct {
 	options Options
-	issuer  *issuer // nil without OIDC
+	issuer  *Issuer // nil without OIDC
 }
 
 // New checks the options. It calls nobody, so that Usher starts while its OIDC
@@ -59,7 +61,7 @@ func New(options Options) (*Authenticator, error) {
 	if options.On() && (options.Ring == nil || options.Invitations == nil) {
 		return nil, errors.New("authentication needs the key ring and the invitations")
 	}
-	issuer, err := newIssuer(options.OIDC)
+	issuer, err := newIssuer(options.OIDC, options.Accounts)
 	if err != nil {
 		return nil, err
 	}
@@ -122,6 +124,9 @@ func (a *Authenticator) verify(ctx context.Context, token string) (Principal, er
 	if isGuestToken(token) {
 		return a.options.Invitations.verify(ctx, token)
 	}
+	if a.issuer != nil && isSessionToken(token) {
+		return a.issuer.resume(ctx, token)
+	}
 	var unchecked jwt.RegisteredClaims
 	parsed, _, err := jwt.NewParser().ParseUnverified(token, &unchecked)
 	if err != nil {
@@ -137,7 +142,7 @@ func (a *Authenticator) verify(ctx context.Context, token string) (Principal, er
 		if err = a.options.Ring.Verify(ctx, token, ownName, &c); errors.Is(err, keyring.ErrInvalid) {
 			err = badToken(err)
 		}
-	case a.issuer != nil && unchecked.Issuer == a.options.OIDC.Issuer:
+	case a.issuer != nil && a.issuer.isNamed(unchecked.Issuer):
 		return a.issuer.verify(ctx, token)
 	default:
 		err = badToken("it is not from an issuer that this server trusts")

@@ -25,6 +25,7 @@ func authenticator(t *testing.T, options Options) *Authenticator {
 	t.Helper()
 	client := teststack.Redis(t)
 	options.Ring, options.Invitations = keyring.New(client, prefix), NewInvitations(client, prefix)
+	options.Accounts = NewAccounts(client, prefix)
 	return must(New(options))
 }
 

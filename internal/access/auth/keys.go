@@ -20,3 +20,15 @@ func (k keys) identityKey() string { return string(k) + "guests:key" }
 
 // rate holds the time at which an owner's allowance is whole again.
 func (k keys) rate(owner string) string { return string(k) + "rate:" + owner }
+
+// names is a hash of the issuers' accounts, by the owner's name that each has taken.
+func (k keys) names() string { return string(k) + "oidc:names" }
+
+// accounts is the reverse of names. It counts only where names agrees.
+func (k keys) accounts() string { return string(k) + "oidc:accounts" }
+
+// session holds a sign-in at the issuer, encrypted, and expires with it.
+func (k keys) session(token string) string { return string(k) + "oidc:session:" + digest(token) }
+
+// refreshing exists while a replica refreshes the session, and briefly after one has failed to.
+func (k keys) refreshing(token string) string { return k.session(token) + ":refreshing" }

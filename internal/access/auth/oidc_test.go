@@ -118,8 +118,13 @@ func TestAnIssuerThatIsAwayIsAnOutageAndItsNewKeysArePickedUp(t *testing.T) {
 }
 
 func TestAnIssuerNeedsHTTPSAndAnAudience(t *testing.T) {
-	for _, config := range []OIDC{{Issuer: "http://sso.test", Audience: "a"}, {Issuer: "https://sso.test"}, {Audience: "a"}} {
-		if _, err := newIssuer(config); err == nil {
+	for _, config := range []OIDC{
+		{Issuer: "http://sso.test", Audience: "a"}, {Issuer: "https://sso.test"}, {Audience: "a"}, {AllowedGroups: []string{"staff"}},
+		{Issuer: "https://sso.test", Audience: "a", ClaimsFrom: []string{"cookie"}},
+		{Issuer: "https://sso.test", Audience: "a", AllowedDomains: []string{"@example.test"}},
+		{Issuer: "https://sso.test", Audience: "a", SessionLife: -time.Hour},
+	} {
+		if _, err := newIssuer(config, &Accounts{}); err == nil {
 			t.Errorf("%+v was accepted", config)
 		}
 	}

@@ -28,6 +28,8 @@ func (s *Server) tokenRoutes() {
 		ID: "issue-token", Summary: "Issue a token"}, s.issueToken)
 	handle(s, Route{Method: http.MethodPost, Path: "/tokens/rotate", Access: Operator,
 		ID: "rotate-keys", Summary: "Turn the ring of signing keys"}, s.rotateKeys)
+	handle(s, Route{Method: http.MethodDelete, Path: "/account-names/{name}", Access: Operator,
+		ID: "unbind-name", Summary: "Free an owner's name from the OIDC account that has it"}, s.unbindName)
 	s.handleRaw(Route{Method: http.MethodPost, Path: "/session", Access: AnyCaller,
 		Summary: "Keep the bearer token in a browser's cookie"}, s.startSession)
 	s.handleRaw(Route{Method: http.MethodDelete, Path: "/session", Access: Public,
@@ -78,6 +80,14 @@ func (s *Server) rotateKeys(ctx context.Context, in *rotation) (*reply[keyring.P
 	return &reply[keyring.Positions]{positions}, err
 }
 
+type accountName struct {
+	Name string `path:"name" maxLength:"255"`
+}
+
+func (s *Server) unbindName(ctx context.Context, in *accountName) (*struct{}, error) {
+	return nil, s.Auth.Unbind(ctx, in.Name)
+}
+
 // startSession takes the token from the header only. No foreign page can set
 // that, so none can sign a browser in as someone else.
 func (s *Server) startSession(c *gin.Context) {
@@ -101,6 +111,10 @@ func (s *Server) endSession(c *gin.Context) {
 		return
 	}
 	http.SetCookie(c.Writer, auth.EndSession(c.Request))
+	if err := s.Auth.SignOut(c.Request.Context(), auth.SessionToken(c.Request)); err != nil {
+		s.fail(c, unavailable("this browser is signed out, but Redis is away, so its session could not be ended; close the browser"))
+		return
+	}
 	s.endPasses(c, auth.SessionToken(c.Request))
 }
 

@@ -22,13 +22,10 @@ const contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; 
 type Options struct {
 	// NomadUI is the address of Nomad as operators' browsers reach it.
 	NomadUI string
-	// OIDC is offered at sign-in if it has an issuer. Its audience is the client ID.
-	OIDC auth.OIDC
-	// ClientSecret is empty for a public client.
-	ClientSecret string
-	Scopes       []string
-	Gateway      Gateway
-	Logger       *slog.Logger
+	// OIDC is offered at sign-in, unless it is nil.
+	OIDC    *auth.Issuer
+	Gateway Gateway
+	Logger  *slog.Logger
 }
 
 type console struct {

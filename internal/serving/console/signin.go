@@ -10,7 +10,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/coreos/go-oidc/v3/oidc"
 	"golang.org/x/oauth2"
 
 	"github.com/usherq/usher/internal/access/auth"
@@ -22,7 +21,7 @@ const (
 	attemptLife = 10 * time.Minute
 )
 
-var issuerClient = &http.Client{Timeout: 10 * time.Second}
+var errNoIssuer = errors.New("this server has no OIDC issuer")
 
 type signInData struct {
 	Next, Problem string
@@ -31,7 +30,7 @@ type signInData struct {
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	v := c.visit(r)
-	data := signInData{Next: ownPath(v.query.Get("next")), OIDC: c.OIDC.Issuer != ""}
+	data := signInData{Next: ownPath(v.query.Get("next")), OIDC: c.OIDC != nil}
 	var me auth.Principal
 	if err := v.get("/whoami", &me); err == nil && me.Guest == nil {
 		v.render(w, &page{redirect: data.Next})
@@ -60,39 +59,33 @@ func attemptCookie(r *http.Request, value string, end time.Time) *http.Cookie {
 	return cookie
 }
 
-func (c *console) oauth(r *http.Request) (*oauth2.Config, error) {
-	if c.OIDC.Issuer == "" {
-		return nil, errors.New("this server has no OIDC issuer")
-	}
-	provider, err := oidc.NewProvider(oidc.ClientContext(r.Context(), issuerClient), c.OIDC.Issuer)
-	if err != nil {
-		c.Logger.Warn("the OIDC issuer cannot be reached", "error", err)
-		return nil, auth.ErrIssuerAway
-	}
+func attemptAt(r *http.Request, state, verifier string) auth.Attempt {
 	callback := url.URL{Scheme: "http", Host: r.Host, Path: callbackPath}
 	if auth.OverHTTPS(r) {
 		callback.Scheme = "https"
 	}
-	return &oauth2.Config{
-		ClientID: c.OIDC.Audience, ClientSecret: c.ClientSecret, Endpoint: provider.Endpoint(),
-		RedirectURL: callback.String(), Scopes: append([]string{oidc.ScopeOpenID}, c.Scopes...),
-	}, nil
+	return auth.Attempt{Callback: callback.String(), State: state, Verifier: verifier}
 }
 
 // startOIDC begins the authorization code flow, with PKCE.
 func (c *console) startOIDC(w http.ResponseWriter, r *http.Request) {
-	config, err := c.oauth(r)
-	if err != nil {
-		c.refuseSignIn(w, r, err)
+	if c.OIDC == nil {
+		c.refuseSignIn(w, r, errNoIssuer)
 		return
 	}
 	state, verifier := rand.Text(), oauth2.GenerateVerifier()
+	address, err := c.OIDC.SignInURL(r.Context(), attemptAt(r, state, verifier))
+	if err != nil {
+		c.Logger.Warn("the OIDC issuer cannot be reached", "error", err)
+		c.refuseSignIn(w, r, auth.ErrIssuerAway)
+		return
+	}
 	attempt := url.Values{"state": {state}, "verifier": {verifier}, "next": {ownPath(r.URL.Query().Get("next"))}}
 	http.SetCookie(w, attemptCookie(r, attempt.Encode(), time.Now().Add(attemptLife)))
-	http.Redirect(w, r, config.AuthCodeURL(state, oauth2.S256ChallengeOption(verifier)), http.StatusSeeOther)
+	http.Redirect(w, r, address, http.StatusSeeOther)
 }
 
-// finishOIDC hands the ID token to the API, which checks it and makes the session.
+// finishOIDC takes the issuer's answer, and gives the browser its session.
 func (c *console) finishOIDC(w http.ResponseWriter, r *http.Request) {
 	ended := attemptCookie(r, "", time.Unix(1, 0))
 	http.SetCookie(w, ended)
@@ -105,14 +98,7 @@ func (c *console) finishOIDC(w http.ResponseWriter, r *http.Request) {
 		c.refuseSignIn(w, r, err)
 		return
 	}
-	bearing := r.Clone(r.Context())
-	bearing.Header.Set("Authorization", "Bearer "+token)
-	session, err := c.visit(bearing).send(http.MethodPost, "/session", nil)
-	if err != nil {
-		c.refuseSignIn(w, r, err)
-		return
-	}
-	w.Header().Add("Set-Cookie", session.header.Get("Set-Cookie"))
+	http.SetCookie(w, auth.Session(r, token, time.Time{}))
 	http.Redirect(w, r, ownPath(attempt.Get("next")), http.StatusSeeOther)
 }
 
@@ -124,21 +110,18 @@ func (c *console) redeem(r *http.Request, attempt url.Values) (string, error) {
 	if query.Has("error") {
 		return "", fmt.Errorf("the issuer refused: %s %s", query.Get("error"), query.Get("error_description"))
 	}
-	config, err := c.oauth(r)
-	if err != nil {
-		return "", err
+	if c.OIDC == nil {
+		return "", errNoIssuer
 	}
-	ctx := oidc.ClientContext(r.Context(), issuerClient)
-	granted, err := config.Exchange(ctx, query.Get("code"), oauth2.VerifierOption(attempt.Get("verifier")))
-	if err != nil {
-		c.Logger.Warn("the OIDC issuer gave no token", "error", err)
-		return "", errors.New("the issuer gave no token; Usher's log has its reason")
+	token, err := c.OIDC.SignIn(r.Context(), attemptAt(r, state, attempt.Get("verifier")), query.Get("code"))
+	if _, refused := errors.AsType[*auth.Refusal](err); err != nil && !refused {
+		c.Logger.Warn("a sign-in through the OIDC issuer failed", "error", err)
+		return "", errors.New("the sign-in could not be completed; try again, or see Usher's log for the reason")
 	}
-	token, _ := granted.Extra("id_token").(string)
-	return token, nil
+	return token, err
 }
 
 func (c *console) refuseSignIn(w http.ResponseWriter, r *http.Request, err error) {
-	data := signInData{Next: "/", OIDC: c.OIDC.Issuer != "", Problem: capital(err.Error())}
+	data := signInData{Next: "/", OIDC: c.OIDC != nil, Problem: capital(err.Error())}
 	c.visit(r).render(w, &page{file: "sign-in.html", Title: "Sign in", Data: data, status: http.StatusForbidden})
 }
