@@ -108,6 +108,14 @@ output "url" { value = stage.door.url }
 output "key" { value = stage.key.current }
 lease { max = "`+forEver+`" }`)
 	}
+	for n := range 2 {
+		job("drowsy", "service", fmt.Sprint("exec sleep 60", n), `
+stage "secret" "key" {}
+stage "route" "door" { to = stage.main.services.http }
+output "url" { value = stage.door.url }
+output "key" { value = stage.key.current }
+lease { max_sleep = "`+forEver+`" }`)
+	}
 	job("stubborn", "service", "trap '' INT TERM; sleep 60", "")
 	job("long", "batch", "exec sleep 600", "")
 	job("short", "batch", "echo done; echo 7 >$USHER_RESULT", "")
@@ -139,6 +147,7 @@ func makeFixtureRequests(u *installation) (names []string) {
 		{"starting", "starting", object{"template": "long"}},
 		{"completed", "completed", object{"template": "short"}},
 		{"failed", "failed", object{"template": "broken"}},
+		{"asleep", "claimed", object{"template": "drowsy"}},
 		{"released", "claimed", object{"template": "light"}},
 		{"paused", "waiting", object{"template": "paused"}},
 		{"later", "waiting", object{"template": "light", "not_before": "2126-01-01T00:00:00Z", "max_wait": "1h"}},
@@ -152,6 +161,8 @@ func makeFixtureRequests(u *installation) (names []string) {
 		u.Await(u.Call(http.MethodPost, "/job", want.body, "Idempotency-Key", want.name).Request().ID, want.state)
 	}
 	u.Release("released")
+	u.MustCLI("sleep", "asleep")
+	u.MustCLI("rollout", "drowsy:1", "--yes")
 	u.AwaitStage("starting", "main", "running")
 	awaitTask(u, "unapproved", "create")
 	u.Call(http.MethodPatch, "/job/changing", object{"inputs": object{"note": "first"}}).OK()

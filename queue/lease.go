@@ -35,6 +35,8 @@ type Lease struct {
 	// Only the worker's goroutine uses these.
 	version int64
 	commits int
+	// keeps says that the environment was to outlast its stop, when it was last read.
+	keeps bool
 	// read is the news counter as of the worker's last Read.
 	read atomic.Value
 

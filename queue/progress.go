@@ -133,6 +133,7 @@ type eventArgs struct {
 type finishArgs struct {
 	Environment string `json:"environment"`
 	Token       string `json:"token"`
+	Keeps       bool   `json:"keeps,omitempty"`
 }
 
 var (
@@ -169,7 +170,7 @@ func (w *Work) decodeReply(part any) error {
 func (l *Lease) Read(ctx context.Context) (Work, error) {
 	work, err := l.q.Inspect(ctx, l.Environment)
 	if err == nil {
-		l.version = work.version
+		l.version, l.keeps = work.version, work.Request != nil && work.Request.dormancy.Environment != ""
 		l.read.Store(work.news)
 	}
 	return work, err
@@ -229,7 +230,7 @@ func buildEventArgs(events []Event) []eventArgs {
 }
 
 // Finish says that a stopping environment is gone. Its request then ends or
-// starts over.
+// starts over. It fails with ErrStale if Read had it going to sleep, and it is now to end.
 func (l *Lease) Finish(ctx context.Context) error {
-	return finishScript.do(ctx, l.q, finishArgs{Environment: l.Environment, Token: l.token})
+	return finishScript.do(ctx, l.q, finishArgs{Environment: l.Environment, Token: l.token, Keeps: l.keeps})
 }

@@ -16,6 +16,7 @@ func (f *fixture) sleeper(s Submission) (id string, lease *Lease) {
 	id, lease = f.start(s)
 	f.commit(lease, Progress{State: Claimed, Record: json.RawMessage(`"` + strings.Repeat("x", 5000) + `"`), Max: time.Hour})
 	f.ok(sleeper{f.Queue}.Sleep(f.ctx, id, "tired"))
+	f.ok(second(lease.Read(f.ctx)))
 	f.ok(lease.Finish(f.ctx))
 	return id, lease
 }
@@ -83,6 +84,33 @@ func TestReleasingASleeperLeavesNothingOfItsEnvironment(t *testing.T) {
 	f.equal(asleep-released > 4000, true)
 	f.equal(f.redis.Exists(f.ctx, f.prefix+"counts", f.prefix+"environments", f.prefix+"charges").Val(), int64(0))
 	f.equal(f.redis.ZRange(f.ctx, f.prefix+"timers", 0, -1).Val(), []string{"forget:" + id})
+}
+
+func TestAWorkerThatHasOnlyPutToSleepCannotFinishARelease(t *testing.T) {
+	f := newFixture(t)
+	id, lease := f.start(Submission{})
+	f.commit(lease, Progress{State: Claimed})
+	f.ok(sleeper{f.Queue}.Sleep(f.ctx, id, "tired"))
+	f.commit(lease, Progress{State: Stopping})
+	f.release(id)
+	f.refused(lease.Finish(f.ctx), ErrStale)
+	f.commit(lease, Progress{State: Stopping})
+	f.ok(lease.Finish(f.ctx))
+	f.equal(f.get(id).State, Released)
+}
+
+func TestSleepIsNoWayRoundAnotherTemplatesPause(t *testing.T) {
+	f := newFixture(t)
+	id, _ := f.sleeper(Submission{})
+	f.ok(f.Set(f.ctx, "paused", "other", "true"))
+	other := Spec{Template: "other", Revision: 1, Pins: "other:1", Inputs: "{}", Shape: "small"}
+	_, _, err := f.Change(f.ctx, id, ChangeOptions{Spec: other, Replace: []string{"web"}})
+	f.refused(err, ErrLimit)
+
+	_, _, err = f.Change(f.ctx, id, ChangeOptions{Spec: other})
+	f.ok(err)
+	f.ok(sleeper{f.Queue}.Wake(f.ctx, id, "called"))
+	f.refused(second(f.admission.Admit(f.ctx, f.heads()[0], json.RawMessage(`{}`))), ErrLimit)
 }
 
 func TestTheLeaseCountsFromTheFirstClaimUntilItIsRenewed(t *testing.T) {

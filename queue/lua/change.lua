@@ -23,8 +23,10 @@ if refusal then return refusal end
 local growth = math.max(#change.inputs - #r.inputs, 0)
 local too_much = growth > 0 and check_storage(r.owner, growth)
 if too_much then return refuse('limit', too_much) end
-if change.template ~= r.template and r.state ~= 'asleep' then -- a change is no way round the other template's rules
-  local waiting, incoming = r.state == 'waiting', key.incoming(change.template)
+-- Stages that are kept can only be replaced once they are awake.
+local is_queued, is_listed = r.environment or r.dormant and change.replace, r.state == 'waiting'
+if change.template ~= r.template and (is_queued or is_listed) then -- a change is no way round the other template's rules
+  local waiting, incoming = not is_queued, key.incoming(change.template)
   local full = at_limit(waiting and 'template_waiting' or 'template_live', change.template)
   if not waiting and call('SISMEMBER', incoming, r.id) == 1 then full = nil end -- it is counted already
   local rule = not waiting and why_paused(change.template) or full and ('template "' .. change.template .. '" is at ' .. full)
@@ -42,8 +44,6 @@ if arg.rollout then
 end
 
 if r.queued then report_change(r, cjson.decode(r.queued).id, 'superseded', 'replaced by change ' .. change.id) end
--- Stages that are kept can only be replaced once they are awake.
-local is_queued, is_listed = r.environment or r.dormant and change.replace, r.state == 'waiting'
 save(r, { queued = is_queued and arg.change or false })
 if is_queued then
   report_change(r, change.id, 'queued')

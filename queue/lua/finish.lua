@@ -1,9 +1,9 @@
 -- Forgets an environment that its worker has removed, or shelves one that it has put to sleep, and takes
 -- its request to the outcome that it was heading for.
 --
--- Arguments: environment, token.
+-- Arguments: environment, token; keeps, if the worker has only put it to sleep.
 -- Reply: 1, also if it is gone already.
--- Refusals: lease_lost; stale if it is not stopping.
+-- Refusals: lease_lost; stale if it is not stopping, or is to be removed after all.
 -- Needs: when_full, lanes, dormant, start, stop, usage
 
 local e = load_environment(arg.environment)
@@ -11,6 +11,7 @@ if not e or e.shelved then return 1 end -- the reply was lost
 if not holds_lease(e, arg.token) then return refuse_lease_lost() end
 local r = load_request(e.request)
 if (r and r.state ~= 'stopping') or (not r and not e.stop) then return refuse('stale', 'the environment is in use') end
+if arg.keeps and not r.dormant then return refuse('stale', 'the environment is to be removed after all') end
 
 for job in string.gmatch(e.jobs or '', '%S+') do retire_job(job) end
 local status = call('HGET', e.key, 'status')

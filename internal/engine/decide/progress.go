@@ -93,7 +93,8 @@ func (p *pass) moveMember() {
 func (p *pass) foremost() *Stage {
 	active := slices.DeleteFunc(p.Sorted(), func(s *Stage) bool {
 		if p.work.Stopping {
-			return !s.stopping() && s.Phase != Suspending && !(s.Parting && (s.applying() || s.launching()))
+			underWay := s.stopping() || s.Phase == Suspending || s.Parting && (s.applying() || s.launching())
+			return !underWay
 		}
 		return s.Absent() || s.deferred || s.in(FellBack, Done, Ailing, Asleep)
 	})

@@ -57,7 +57,7 @@ func (p *pass) rerunBelow(lost *Stage) {
 	var visit func(*Stage)
 	visit = func(parent *Stage) {
 		for _, s := range p.children(parent) {
-			if !seen[s] && !(lost.isService() && s.isService()) {
+			if hasOwnData := lost.isService() && s.isService(); !seen[s] && !hasOwnData {
 				seen[s], s.Rerun = true, s.Rerun || s.Ran()
 				visit(s)
 			}

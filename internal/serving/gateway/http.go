@@ -80,6 +80,8 @@ func (g *Gateway) serveCall(ctx context.Context, c *client, request *request, or
 			return false
 		}
 		defer g.whileAdmitted(ctx, c, r, shown)()
+	} else if shown.bearer != "" && !g.withholdBearer(ctx, c, request, shown.bearer) {
+		return false
 	}
 	switch {
 	case isOwn:

@@ -65,6 +65,25 @@ func (g *Gateway) guard(ctx context.Context, c *client, r *route, request *reque
 	return false
 }
 
+// withholdBearer keeps Usher's token from a route that was once private, to which programs may go on sending it.
+// It reports whether the call may go on. If not, it has answered it.
+func (g *Gateway) withholdBearer(ctx context.Context, c *client, request *request, bearer string) bool {
+	if !g.options.Auth.On() {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
+	defer cancel()
+	_, err := g.options.Auth.Verify(ctx, bearer)
+	if _, refused := errors.AsType[*auth.Refusal](err); err != nil && !refused {
+		refuse(c, request, http.StatusServiceUnavailable, notAnswered)
+		return false
+	}
+	if err == nil {
+		request.remove("Authorization")
+	}
+	return true
+}
+
 // admit remembers only those whom it has let in, so nobody stays refused for an old reason.
 func (g *Gateway) admit(ctx context.Context, r *route, shown credentials) (admission, *auth.Refusal) {
 	if !g.options.Auth.On() {

@@ -151,6 +151,8 @@ func TestTheApplicationGetsItsOwnCredentialsAndNoneOfUshers(t *testing.T) {
 	}
 	g.openFor("env", `{"access": "link"}`)
 	g.get(g.url, "Cookie", pass).want(t, 200, "[] [] []")
+	g.get(g.url, "Authorization", bearer).want(t, 200, "[] [] []")
+	g.get(g.url, "Authorization", "Bearer app").want(t, 200, `["Bearer app"] [] []`)
 	g.get(g.openFor("open", "{}"), "Cookie", "usher_x=1", ownHeader, "x").want(t, 200, `[] ["x"] ["usher_x=1"]`)
 }
 
