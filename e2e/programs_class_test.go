@@ -41,6 +41,7 @@ func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T
 		for _, path := range []string{"/api/kernels", "/api/sessions", "/api/contents?content=1"} {
 			lab.Call(http.MethodGet, path, nil)
 		}
+		lab.Call(http.MethodPut, "/lab/api/workspaces/default", object{"data": object{}, "metadata": object{"id": "default"}})
 		return ana.Get(hers.ID).State == "asleep"
 	})
 	g.Edit("examples/class/lab/usher.hcl", `"3s"`, `"30m"`)
