@@ -57,7 +57,7 @@ func TestARequestFollowsTheOneItSharesAndHoldsItAgainstRelease(t *testing.T) {
 		return got != password && got == platform.Get(db+"?reveal=true").Output("password")
 	})
 
-	wantMention(t, platform.Call(http.MethodDelete, "/job/db", nil).Want(http.StatusConflict).Body, app, "force")
+	wantMention(t, platform.Call(http.MethodDelete, "/job/db", nil).Want(http.StatusConflict).Body, app, "--force")
 	platform.Call(http.MethodDelete, "/job/db?force=true", nil).OK()
 	platform.Await(db, "released")
 	db = platform.Post(newDatabase).ID

@@ -68,8 +68,9 @@ func TestRemovingAModuleNamesTheLiveRequestsThatUseIt(t *testing.T) {
 		t.Errorf("it names too many:\n%s", named)
 	}
 	new(probe).serve(u)
+	u.Call(http.MethodDelete, "/modules/probe", nil).Want(http.StatusNoContent)
+	new(probe).serve(u)
 	for _, id := range []string{awake, asleep, waiting} {
 		u.Release(id)
 	}
-	u.Call(http.MethodDelete, "/modules/probe", nil).Want(http.StatusNoContent)
 }

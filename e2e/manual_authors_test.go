@@ -89,15 +89,18 @@ func tryEvents(t *testing.T, p *page) {
 	delivery, _ := json.Marshal(<-deliveries)
 	wantMention(t, string(delivery), id)
 	verdicts := u.Terminal(map[string]string{"delivery.json": string(delivery), "check.py": p.Take("Webhook-Signature"), "try.py": `
-import json, runpy, sys, time
+import base64, hmac, json, runpy, sys, time
 call = json.load(open("delivery.json"))
 headers = {name: values[0] for name, values in call["headers"].items()}
-def genuine(body, age=0):
+def genuine(body, age=0, secret=sys.argv[1]):
     time.time = lambda: int(headers["Webhook-Timestamp"]) + age
-    return runpy.run_path("check.py", {"secret": sys.argv[1], "headers": headers, "body": body.encode()})["genuine"]
+    return runpy.run_path("check.py", {"secret": secret, "headers": headers, "body": body.encode()})["genuine"]
 print("as sent", genuine(call["body"]), "altered", genuine(call["body"] + " "), "old", genuine(call["body"], age=3600))
+signed = f"{headers['Webhook-Id']}.{headers['Webhook-Timestamp']}.{{}}".encode()
+headers["Webhook-Signature"] = "v1," + base64.b64encode(hmac.digest(b"a secret of my own!", signed, "sha256")).decode()
+print("own secret", genuine("{}", secret="a secret of my own!"))
 `}).Run("python3 try.py " + secret)
-	wantMention(t, verdicts, "as sent True altered False old False")
+	wantMention(t, verdicts, "as sent True altered False old False", "own secret True")
 }
 
 func tryFailures(t *testing.T, p *page) {

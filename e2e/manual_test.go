@@ -35,6 +35,7 @@ var tryPage = map[string]func(*testing.T, *page){
 	"docs/rollouts.md":     tryRollouts,
 	"docs/schedules.md":    trySchedules,
 	"docs/security.md":     trySecurity,
+	"docs/sign-in.md":      trySignIn,
 	"docs/sleep.md":        trySleep,
 	"docs/supervision.md":  trySupervision,
 	"docs/teams.md":        tryTeams,

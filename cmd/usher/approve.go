@@ -74,14 +74,15 @@ they are printed, and decided as they are now.`,
 }
 
 func approvalsCommand(a *app) *cobra.Command {
-	return &cobra.Command{
+	var owner string
+	command := &cobra.Command{
 		Use:   "approvals [REQUEST]",
 		Short: "List the tasks that await your groups, or one request's with their decisions",
 		Args:  cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var page wire.Approvals
 			if len(args) == 1 {
-				if err := a.client.Get(cmd.Context(), client.Path("approvals", args[0]), nil, &page); err != nil {
+				if err := a.client.Get(cmd.Context(), client.Path("approvals", args[0]), url.Values{"owner": {owner}}, &page); err != nil {
 					return err
 				}
 				return errors.Join(a.show(page, func() { printTasks(a, page.Items) }), noteShown(cmd.Context(), a, page.Items, false))
@@ -92,6 +93,8 @@ func approvalsCommand(a *app) *cobra.Command {
 			return errors.Join(a.show(page, func() { printInbox(a, page) }), noteShown(cmd.Context(), a, page.Items, page.Next == ""))
 		},
 	}
+	addOwnerFlag(command, &owner)
+	return command
 }
 
 func printInbox(a *app, page wire.Approvals) {
@@ -99,9 +102,9 @@ func printInbox(a *app, page wire.Approvals) {
 		a.note("Nothing awaits your approval.")
 		return
 	}
-	t := a.table("REQUEST", "TASK", "OWNER", "TEMPLATE", "AWAITING", "ASKED", "TITLE", "INPUTS", "ENTERED")
+	t := a.table("REQUEST", "NAME", "TASK", "OWNER", "TEMPLATE", "AWAITING", "ASKED", "TITLE", "INPUTS", "ENTERED")
 	for _, task := range page.Items {
-		t.row(task.Request, task.ID, task.Owner, task.Template, strings.Join(task.Awaiting, ","), ago(task.AskedAt), task.Title,
+		t.row(task.Request, task.Name, task.ID, task.Owner, task.Template, strings.Join(task.Awaiting, ","), ago(task.AskedAt), task.Title,
 			string(task.Inputs), strings.Join(asPairs(task.Entered), ","))
 	}
 	t.flush()

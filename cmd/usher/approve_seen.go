@@ -10,8 +10,8 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
-	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/wire"
 )
@@ -20,21 +20,21 @@ import (
 type shownTasks struct {
 	// path is empty if there is nowhere to keep them.
 	path string
-	// byRequest has each task's Seen.
-	byRequest map[string][]string
+	// byRequest has each task's Seen, by the task's ID.
+	byRequest map[string]map[string]string
 }
 
 func loadShownTasks(ctx context.Context, a *app) (*shownTasks, error) {
-	var caller auth.Principal
-	if err := a.client.Get(ctx, "/whoami", nil, &caller); err != nil {
+	caller, err := callerName(ctx, a)
+	if err != nil {
 		return nil, err
 	}
-	shown := &shownTasks{byRequest: map[string][]string{}}
+	shown := &shownTasks{byRequest: map[string]map[string]string{}}
 	if folder, err := os.UserCacheDir(); err == nil {
-		whose := sha256.Sum256([]byte(a.client.Addr() + "\n" + caller.Subject))
+		whose := sha256.Sum256([]byte(strings.Join(a.client.Addrs(), ",") + "\n" + caller))
 		shown.path = filepath.Join(folder, "usher", "approvals", fmt.Sprintf("%x.json", whose[:12]))
 	}
-	var kept map[string][]string
+	var kept map[string]map[string]string
 	if text, err := os.ReadFile(shown.path); err == nil && json.Unmarshal(text, &kept) == nil {
 		maps.Copy(shown.byRequest, kept)
 	}
@@ -53,12 +53,16 @@ func (s *shownTasks) save() error {
 }
 
 // seenOf gives, by request, what stands for its open tasks as they are.
-func seenOf(tasks []wire.Approval) map[string][]string {
-	seen := map[string][]string{}
+func seenOf(tasks []wire.Approval) map[string]map[string]string {
+	seen := map[string]map[string]string{}
 	for _, task := range tasks {
-		if task.Seen != "" {
-			seen[task.Request] = append(seen[task.Request], task.Seen)
+		if task.Seen == "" {
+			continue
 		}
+		if seen[task.Request] == nil {
+			seen[task.Request] = map[string]string{}
+		}
+		seen[task.Request][task.ID] = task.Seen
 	}
 	return seen
 }
@@ -90,16 +94,23 @@ func (s *shownTasks) seenBefore(ctx context.Context, a *app, ref, owner string) 
 		return nil, fmt.Errorf("request %s has no open task; usher approvals %[1]s shows its tasks", ref)
 	}
 	if seen := s.byRequest[open[0].Request]; len(seen) > 0 {
-		return seen, nil
+		return slices.Collect(maps.Values(seen)), nil
 	}
 	printTasks(&app{stdout: a.stderr, stderr: a.stderr}, open)
-	return seenOf(open)[open[0].Request], nil
+	return slices.Collect(maps.Values(seenOf(open)[open[0].Request])), nil
 }
 
-// forgetDecided lets the request's later tasks be decided as if nothing had been read.
+// forgetDecided drops the tasks that the caller is done with. What was read of the request's others still binds.
 func (s *shownTasks) forgetDecided(tasks []wire.Approval) {
 	for _, task := range tasks {
-		delete(s.byRequest, task.Request)
+		seen := s.byRequest[task.Request]
+		if task.CanDecide && seen[task.ID] != "" {
+			seen[task.ID] = task.Seen // It has the caller's own values now.
+			continue
+		}
+		if delete(seen, task.ID); len(seen) == 0 {
+			delete(s.byRequest, task.Request)
+		}
 	}
 	_ = s.save() // What stays is refused as out of date, which is safe.
 }

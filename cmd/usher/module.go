@@ -88,12 +88,15 @@ changed or cleaned up until it is added again.`,
 		Args: cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			var users wire.ModuleUsers
-			call := client.Call{Method: http.MethodDelete, Path: client.Path("modules", args[0]), Query: url.Values{"dry_run": {ifSet(dryRun)}}}
+			call := client.Call{Method: http.MethodDelete, Path: client.Path("modules", args[0]), Query: url.Values{"dry_run": {"true"}}}
 			if err := a.client.Do(cmd.Context(), call, &users); err != nil {
 				return err
 			}
 			result, done := map[string]any{"used_by": users}, "Would remove"
 			if !dryRun {
+				if err := a.client.Delete(cmd.Context(), call.Path, nil); err != nil {
+					return err
+				}
 				result["removed"], done = args[0], "Removed"
 			}
 			return a.show(result, func() {

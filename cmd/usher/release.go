@@ -37,8 +37,14 @@ stage that runs on release fails.
 			if len(refs) == 0 {
 				a.note("No live request matches.")
 			}
+			owner := targets.owner
+			if ifExists && owner == "" { // an operator would get another owner's namesake
+				if owner, err = callerName(cmd.Context(), a); err != nil {
+					return err
+				}
+			}
 			return stopAll(cmd, a, refs, detach, func(ref string) (r wire.Request, err error) {
-				query := url.Values{"owner": {targets.owner}, "force": {ifSet(force)}}
+				query := url.Values{"owner": {owner}, "force": {ifSet(force)}}
 				err = a.client.Do(cmd.Context(), client.Call{Method: http.MethodDelete, Path: client.Path("job", ref), Query: query}, &r)
 				if ifExists && isNoRequest(err) {
 					a.note("There is no request %q, so there is nothing to release.", ref)
@@ -50,7 +56,7 @@ stage that runs on release fails.
 	}
 	targets.addTo(command)
 	command.Flags().BoolVar(&force, "force", false, "even if other requests depend on it")
-	command.Flags().BoolVar(&ifExists, "if-exists", false, "succeed also if there is no such request")
+	command.Flags().BoolVar(&ifExists, "if-exists", false, "succeed also if there is no such request; a name is then only yours, or --owner's")
 	command.Flags().BoolVarP(&detach, "detach", "d", false, "do not wait until its jobs have stopped")
 	return command
 }
@@ -78,12 +84,20 @@ func stopAll(cmd *cobra.Command, a *app, refs []string, detach bool, stop func(r
 			break
 		}
 	}
+	var caller string
+	if len(stopping) > 0 {
+		caller, _ = callerName(cmd.Context(), a) // Without it, every owner is named.
+	}
 	for _, r := range stopping {
 		var err error
 		if !detach {
 			r, err = awaitEnd(cmd, a, r)
 		}
-		errs = append(errs, err, a.show(r, func() { a.say("Request %s is %s.", r.ID, r.State) }), failedOnRelease(&r))
+		var whose string
+		if r.Owner != caller {
+			whose = " Its owner is " + plain(r.Owner) + "."
+		}
+		errs = append(errs, err, a.show(r, func() { a.say("Request %s is %s.%s", r.ID, r.State, whose) }), failedOnRelease(&r))
 	}
 	return errors.Join(errs...)
 }

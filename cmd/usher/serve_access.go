@@ -24,7 +24,7 @@ func registerAccess(flags *pflag.FlagSet, a *server.Access) {
 	flags.DurationVar(&oidc.SessionLife, "oidc-session-life", auth.DefaultSessionLife, "the longest `time` that a sign-in lasts, however often it is refreshed")
 	flags.StringSliceVar(&oidc.ClaimsFrom, "oidc-claims-from", auth.ClaimSources, "the `places` in which a sign-in's claims are looked for")
 	flags.StringVar(&oidc.OwnerClaim, "oidc-owner-claim", "sub", "the `claim` that names the owner, such as email or preferred_username")
-	flags.StringVar(&oidc.NamePrefix, "oidc-name-prefix", "sso-", "the `text` before an owner's name from a claim other than sub and email")
+	flags.StringVar(&oidc.NamePrefix, "oidc-name-prefix", "sso-", "the `text` before an owner's name from a claim other than sub")
 	flags.StringSliceVar(&oidc.AllowedGroups, "oidc-allowed-groups", nil, "let in only the members of these `groups`")
 	flags.StringSliceVar(&oidc.AllowedDomains, "oidc-allowed-domains", nil, "let in only the verified accounts of these `domains`")
 	flags.StringVar(&a.Console.NomadUI, "nomad-ui", "", "the `URL` of Nomad in the console's links (default: $NOMAD_ADDR)")

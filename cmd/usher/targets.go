@@ -48,11 +48,11 @@ func (f *targetFlags) refs(ctx context.Context, a *app, args []string, states ..
 	}
 	query := f.query()
 	if f.owner == "" { // an operator would get everyone's
-		var caller auth.Principal
-		if err := a.client.Get(ctx, "/whoami", nil, &caller); err != nil {
+		caller, err := callerName(ctx, a)
+		if err != nil {
 			return nil, err
 		}
-		query.Set("owner", caller.Subject)
+		query.Set("owner", caller)
 	}
 	var ids []string
 	for page, err := range requestPages(ctx, a, query) {
@@ -67,6 +67,13 @@ func (f *targetFlags) refs(ctx context.Context, a *app, args []string, states ..
 	}
 	slices.Reverse(ids)
 	return ids, nil
+}
+
+// callerName returns the owner that the server takes the caller for.
+func callerName(ctx context.Context, a *app) (string, error) {
+	var caller auth.Principal
+	err := a.client.Get(ctx, "/whoami", nil, &caller)
+	return caller.Subject, err
 }
 
 // requestPages follows a list's cursor to its end, or to an error, which comes last.

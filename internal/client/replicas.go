@@ -32,6 +32,9 @@ func parseAddrs(list string) (addrs []string, mistake error) {
 	return addrs, mistake
 }
 
+// Addrs returns every replica's base URL, sorted.
+func (r *replicas) Addrs() []string { return slices.Sorted(slices.Values(r.addrs)) }
+
 // Addr returns the base URL that calls go to now, with no final slash.
 func (r *replicas) Addr() string { return r.addrs[r.current.Load()] }
 

@@ -13,7 +13,7 @@ if is_ending(r) then return view_of(r) end
 local dependants = arg.force and {} or sorted_members(key.dependants(r.id))
 if #dependants > 0 then
   return refuse('conflict', 'other requests depend on this one (' .. table.concat(dependants, ', ', 1, math.min(#dependants, 5))
-    .. '); release them first, or use force')
+    .. '); release them first, or use --force (over HTTP, force=true)')
 end
 if r.unstored then
   mark_member(r, 'r')

@@ -126,16 +126,16 @@ func (o OIDC) isInAllowedDomain(account profile) bool {
 
 // ownerName returns the name that an account asks for by a claim other than "sub".
 func (o OIDC) ownerName(account profile) (string, error) {
-	prefix, name := o.NamePrefix, account.text(o.OwnerClaim)
+	name := account.text(o.OwnerClaim)
 	if o.OwnerClaim == emailClaim {
-		if prefix, name = "", account.verifiedEmail(); !strings.Contains(name, "@") {
+		if name = account.verifiedEmail(); !strings.Contains(name, "@") {
 			return "", refuse(http.StatusForbidden, "this account has no verified email address; verify it at the issuer, and sign in again")
 		}
 	}
 	if name == "" {
 		return "", refuse(http.StatusForbidden, "the issuer gave no %s for this account, and Usher takes its name from that; tell the operator", o.OwnerClaim)
 	}
-	name = prefix + lowerASCII(name)
+	name = o.NamePrefix + lowerASCII(name)
 	reserved := name == Anonymous().Subject || strings.HasPrefix(name, guestOwnerPrefix) && o.OwnerClaim != emailClaim
 	if reserved || len(name) > longestName || name != strings.TrimSpace(name) || strings.ContainsFunc(name, func(r rune) bool { return !unicode.IsPrint(r) }) {
 		return "", refuse(http.StatusForbidden, "%.80q cannot be a name in Usher; change this account's %s at the issuer", name, o.OwnerClaim)

@@ -123,3 +123,10 @@ func TestARefreshNeedNotBringAnIDTokenAndCannotChangeTheAccount(t *testing.T) {
 	}
 	wantRefusal(t, learn(local.token(jwt.MapClaims{"sub": "bo"}), "opaque"), http.StatusUnauthorized, "or account")
 }
+
+func TestAnEmailAddressDoesNotChooseHowANameBegins(t *testing.T) {
+	name, err := OIDC{OwnerClaim: "email", NamePrefix: "sso-"}.ownerName(profile{{"email": "ci-x@home.test", "email_verified": true}})
+	if name != "sso-ci-x@home.test" || err != nil {
+		t.Errorf("got %q, %v", name, err)
+	}
+}

@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/wire"
@@ -109,7 +110,10 @@ func (s *Server) visibleTasks(ctx context.Context, ref RequestRef) (queue.Reques
 	caller := auth.From(ctx)
 	missing := problem(http.StatusNotFound, "there is no request %q of yours, or with a task for your groups; usher approvals lists the IDs", ref.ID)
 	request, err := s.Queue.Find(ctx, queue.Ref{Text: ref.ID, Owner: cmp.Or(ref.Owner, caller.Subject), AnyOwner: ref.Owner == ""})
-	if errors.Is(err, queue.ErrNotFound) || errors.Is(err, queue.ErrConflict) && !caller.Is(auth.Operator) {
+	if errors.Is(err, queue.ErrConflict) && !caller.Is(auth.Operator) {
+		return request, nil, cmp.Or(s.ambiguity(ctx, ref.ID), error(missing))
+	}
+	if errors.Is(err, queue.ErrNotFound) {
 		return request, nil, missing
 	}
 	if err != nil {
@@ -124,6 +128,30 @@ func (s *Server) visibleTasks(ctx context.Context, ref RequestRef) (queue.Reques
 		return request, nil, missing
 	}
 	return request, tasks, nil
+}
+
+// ambiguity refuses a name that several owners have, if a request of that name awaits the
+// caller's groups. Anyone else is not to learn that the name is in use.
+func (s *Server) ambiguity(ctx context.Context, name string) error {
+	tasks, _, _, err := s.scanInbox(ctx, 0, inboxBatch)
+	if err != nil {
+		return err
+	}
+	var choices []string
+	for _, task := range tasks {
+		request, err := s.Queue.Get(ctx, task.Request)
+		if err != nil && !errors.Is(err, queue.ErrNotFound) {
+			return err
+		}
+		if choice := request.ID + " of " + request.Owner; request.Name == name && !slices.Contains(choices, choice) {
+			choices = append(choices, choice)
+		}
+	}
+	if len(choices) == 0 {
+		return nil
+	}
+	return problem(http.StatusConflict, "the name %q is ambiguous, since several owners have it; give an ID, or --owner. Awaiting your groups: %s",
+		name, strings.Join(choices, ", "))
 }
 
 func (s *Server) approvals(ctx context.Context, request queue.Request, tasks []queue.Task) *reply[wire.Approvals] {

@@ -119,3 +119,14 @@ func TestWithoutAuthenticationOneCallerStandsForEveryPerson(t *testing.T) {
 	r.call("POST", approve, `{"groups": ["platform"]}`).want(200, `"can_decide":true`)
 	r.call("POST", approve, "").want(200, `"state":"approved"`)
 }
+
+func TestANameOfSeveralOwnersIsAmbiguousOnlyToThoseWhomItAwaits(t *testing.T) {
+	r := newJobRig(t)
+	id := r.post(`{"template": "lab", "name": "pr-43"}`, r.member("ada")...).ID
+	r.askApproval("")
+	r.post(`{"template": "lab", "name": "pr-43"}`, r.member("bob")...)
+	fay := r.member("fay", "finance")
+	r.call("POST", "/approvals/pr-43/approve", "", fay...).want(409, "ambiguous", id, "--owner")
+	r.call("POST", "/approvals/pr-43/approve", "", r.member("eve", "sales")...).want(404)
+	r.call("POST", "/approvals/pr-43/approve?owner=ada", "", fay...).want(200)
+}

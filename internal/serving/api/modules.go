@@ -5,6 +5,8 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/danielgtaylor/huma/v2"
+
 	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/base/spelling"
 	"github.com/usherq/usher/internal/kinds"
@@ -24,7 +26,8 @@ func (s *Server) moduleRoutes() {
 	handle(s, Route{Method: http.MethodPost, Path: "/modules", Access: Operator,
 		ID: "add-module", Summary: "Register a module, or read its description again"}, s.addModule)
 	handle(s, Route{Method: http.MethodDelete, Path: "/modules/{kind}", Access: Operator,
-		ID: "remove-module", Summary: "Forget a module, and name the live requests that use it; 204 if none does"}, s.removeModule)
+		ID: "remove-module", Summary: "Forget a module, or with dry_run name the live requests that use it"}, s.removeModule)
+	s.huma.OpenAPI().Paths["/modules/{kind}"].Delete.Responses["204"] = &huma.Response{Description: "Removed"}
 }
 
 func (s *Server) listModules(ctx context.Context, _ *struct{}) (*reply[wire.Modules], error) {
@@ -96,15 +99,11 @@ func (s *Server) removeModule(ctx context.Context, in *removeModuleInput) (*remo
 	if _, err := s.getModule(ctx, &kindInput{in.Kind}); err != nil {
 		return nil, err
 	}
-	users, err := s.usersOf(ctx, in.Kind)
-	if err != nil || in.DryRun {
+	if in.DryRun {
+		users, err := s.usersOf(ctx, in.Kind)
 		return &removedModule{http.StatusOK, users}, err
 	}
-	removed := &removedModule{http.StatusOK, users}
-	if users.Total == 0 && !users.Incomplete {
-		removed.Status = http.StatusNoContent
-	}
-	return removed, moduleProblem(s.Kinds.Remove(ctx, in.Kind))
+	return &removedModule{Status: http.StatusNoContent}, moduleProblem(s.Kinds.Remove(ctx, in.Kind))
 }
 
 func moduleProblem(err error) error {

@@ -69,7 +69,7 @@ func addressesAndDomains(t *testing.T, issuer string) {
 	o := newOffice(t, auth.OIDC{Issuer: issuer, Audience: "plain", OwnerClaim: "email", NamePrefix: "sso-", AllowedDomains: []string{"example.test"}})
 	o.wantRefused("e1", `{"email": "eve@example.test", "email_verified": false}`, "verified")
 	o.wantRefused("e2", `{"email": "eve@elsewhere.test", "email_verified": true}`, "example.test")
-	o.enter("e3", `{"email": "Eve@Example.test", "email_verified": true}`).see("/whoami", `"subject":"eve@example.test"`)
+	o.enter("e3", `{"email": "Eve@Example.test", "email_verified": true}`).see("/whoami", `"subject":"sso-eve@example.test"`)
 }
 
 func longestSession(t *testing.T, issuer string) {
