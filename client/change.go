@@ -14,14 +14,18 @@ type Change struct {
 	Template string `json:"template,omitempty"`
 	// Inputs that are left out keep their values, and nil stands for the default.
 	Inputs map[string]any `json:"inputs,omitzero"`
-	// Replace names stages to destroy and create again. Such a change is not
-	// repeated once it may have arrived, so it can end with [ErrUnavailable] at once.
+	// Replace names stages to destroy and create again.
 	Replace []string `json:"replace,omitempty"`
+	// Labels are edited at once. Those left out stay, and nil removes one.
+	Labels map[string]*string `json:"labels,omitempty"`
 }
 
 // Change changes a request, and waits until that is over and then as [Client.Wait] does.
 // If the change is rolled back, or a newer one takes its place, the request comes with
 // [ErrNotApplied]. One that is asleep gets the change when it wakes.
+//
+// A change is not repeated once it may have arrived, so it can end with [ErrUnavailable]
+// at once. One of labels alone is repeated, and waits for nothing.
 func (c *Client) Change(ctx context.Context, id string, change Change) (*Request, error) {
 	r, err := c.Get(ctx, id)
 	if err != nil {
@@ -32,7 +36,10 @@ func (c *Client) Change(ctx context.Context, id string, change Change) (*Request
 		Change ChangeReport `json:"change"`
 	}
 	call := transport.Call{Method: http.MethodPatch, Path: transport.Path("job", r.ID), Body: change, Silence: transport.Silence}
-	if err := c.do(ctx, call, len(change.Replace) == 0, &accepted); err != nil {
+	if change.Template == "" && change.Inputs == nil && len(change.Replace) == 0 {
+		return c.request(ctx, call)
+	}
+	if err := c.do(ctx, call, false, &accepted); err != nil {
 		return nil, err
 	}
 	report, err := c.awaitChange(ctx, &accepted.Request, accepted.Change)

@@ -106,10 +106,10 @@ func TestWhatIsNotSafeToRepeatIsSentOnce(t *testing.T) {
 		usher.ServeHTTP(w, r)
 	})
 	r := must(c.Submit(ctx, lab))
-	_, replaced := c.Change(ctx, r.ID, client.Change{Replace: []string{"key"}})
+	_, changed := c.Change(ctx, r.ID, client.Change{Inputs: map[string]any{"size": 2}})
 	raw := c.Do(ctx, http.MethodPatch, "/job/"+r.ID, client.Change{Template: "lab"}, nil)
-	if !errors.Is(replaced, client.ErrUnavailable) || !errors.Is(raw, client.ErrUnavailable) || sent.Load() != 2 {
-		t.Errorf("got %v and %v after %d calls", replaced, raw, sent.Load())
+	if !errors.Is(changed, client.ErrUnavailable) || !errors.Is(raw, client.ErrUnavailable) || sent.Load() != 2 {
+		t.Errorf("got %v and %v after %d calls", changed, raw, sent.Load())
 	}
 }
 
@@ -118,7 +118,7 @@ func TestACommandThatHasBegunIsNotRunAgain(t *testing.T) {
 		var calls atomic.Int32
 		c := connect(t, func(w http.ResponseWriter, r *http.Request) {
 			if calls.Add(1) == 1 {
-				w.WriteHeader(http.StatusServiceUnavailable)
+				refuse(w)
 				return
 			}
 			conn := must(websocket.Accept(w, r, nil))
@@ -279,5 +279,15 @@ func TestADownloadCarriesOnOnlyWithTheSameFile(t *testing.T) {
 		if err := c.Download(t.Context(), "id", "stage", "file", &got); !errors.Is(err, want) || err == nil && got.String() != second {
 			t.Errorf("got %q and %v, want %v", &got, err, want)
 		}
+	}
+}
+
+func TestAChangeEditsLabels(t *testing.T) {
+	ctx, usher := begin(t)
+	c := connect(t, usher.ServeHTTP)
+	r := must(c.Submit(ctx, client.Submission{Template: "lab", Labels: map[string]string{"old": "1", "kept": "2"}}))
+	r = must(c.Change(ctx, r.ID, client.Change{Labels: map[string]*string{"old": nil, "added": new("3")}}))
+	if want := map[string]string{"kept": "2", "added": "3"}; !reflect.DeepEqual(r.Labels, want) {
+		t.Errorf("got %v, want %v", r.Labels, want)
 	}
 }

@@ -36,8 +36,8 @@ type ExitError int
 func (e ExitError) Error() string { return fmt.Sprint("the command exited with ", int(e)) }
 
 // Exec runs a command to its end, and returns an [ExitError] unless it exits with 0. If ctx
-// ends first, it is told to stop. It is never run twice: if the connection breaks once it
-// has begun, the error is [ErrUnavailable].
+// ends first, it is told to stop. It is never run twice: if the connection breaks once the
+// call may have arrived, or Usher is silent for a minute, the error is [ErrUnavailable].
 func (t *Task) Exec(ctx context.Context, command Command) error {
 	return t.reach(ctx, func() bool { return false }, func(target inside.Target) error {
 		code, err := target.Exec(ctx, inside.Command{Args: command.Args, Stdin: command.Stdin, Stdout: command.Stdout, Stderr: command.Stderr})
@@ -56,6 +56,7 @@ func (t *Task) CopyIn(ctx context.Context, local, remote string) error {
 }
 
 // CopyOut is [Task.CopyIn] the other way round. Whatever the task sends, nothing is written outside the copy.
+// If remote does not exist, the error is [ErrNotFound].
 func (t *Task) CopyOut(ctx context.Context, remote, local string) error {
 	wasFolder := isFolder(local)
 	return t.reach(ctx, func() bool { return isFolder(local) == wasFolder }, func(target inside.Target) error { return target.CopyOut(ctx, remote, local) })

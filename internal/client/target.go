@@ -15,11 +15,14 @@ func (c *Client) Inside(request string, use func(inside.Target) error) error {
 		return c.setup
 	}
 	_, err := OnAnyReplica(c, func(addr string) (any, error) {
-		target := inside.Target{HTTP: c.http, URL: addr + Path("job", request), Header: http.Header{}}
+		target := inside.Target{HTTP: c.http, URL: addr + Path("job", request), Header: http.Header{}, Silence: Silence}
 		if c.options.Token != "" {
 			target.Header.Set("Authorization", "Bearer "+c.options.Token)
 		}
 		err := use(target)
+		if errors.Is(err, inside.ErrCutOff) {
+			c.leave(addr)
+		}
 		if refusal, ok := errors.AsType[*inside.Error](err); ok {
 			return nil, &Problem{Status: refusal.Status, Detail: refusal.Detail, RetryAfter: retryAfter(refusal.Header), begun: refusal.Header == nil}
 		}

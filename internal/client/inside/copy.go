@@ -62,7 +62,11 @@ func (t Target) copy(ctx context.Context, query url.Values, streams Command) err
 		return err
 	}
 	why := cmp.Or(strings.TrimSpace(string(said)), fmt.Sprint("tar exited with ", code))
-	return &Error{Status: http.StatusUnprocessableEntity, Detail: "the copy failed in the task: " + why}
+	status := http.StatusUnprocessableEntity
+	if code == noSuchPath {
+		status = http.StatusNotFound
+	}
+	return &Error{Status: status, Detail: "the copy failed in the task: " + why}
 }
 
 // complaint keeps the start of what is written to it.

@@ -21,6 +21,9 @@ const (
 // MaxData is the most bytes that a message may have after its first.
 const MaxData = 32 << 10
 
+// noSuchPath is the exit code of a copy out of a path that does not exist.
+const noSuchPath = 66
+
 // Size is that of a terminal, in characters.
 type Size struct {
 	Rows    uint16 `json:"rows"`

@@ -7,15 +7,15 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"net/http"
 	"net/url"
 	"strconv"
+	"time"
 
 	"github.com/coder/websocket"
 )
 
-// ErrCutOff means that the connection broke during a session, so the command may or may not have done its work.
+// ErrCutOff means that the connection broke once the call may have arrived, so the command may or may not have done its work.
 var ErrCutOff = errors.New("the connection to Usher broke before the command had ended")
 
 // Target is a task of a request. Its methods fail with an [*Error] if Usher refuses, with
@@ -27,6 +27,8 @@ type Target struct {
 	Header http.Header
 	// Owner says whose name is in the URL. Stage and Task are needed if there are several.
 	Owner, Stage, Task string
+	// Silence, unless it is zero, is how long a replica may send nothing before it is taken for dead.
+	Silence time.Duration
 }
 
 // Command is a program to run, and its streams. Any of those may be nil.
@@ -76,48 +78,11 @@ func (t Target) run(ctx context.Context, route string, query url.Values, command
 	if command.Terminal != nil {
 		go sendSizes(ctx, conn, command.Terminal.Resized)
 	}
-	code, err := receive(ctx, conn, command)
+	code, err := t.receive(ctx, conn, command)
 	if err != nil && ctx.Err() != nil {
 		return 0, context.Cause(ctx)
 	}
 	return code, err
-}
-
-func (t Target) dial(ctx context.Context, route string, query url.Values) (*websocket.Conn, error) {
-	maps.Copy(query, url.Values{"owner": {t.Owner}, "stage": {t.Stage}, "task": {t.Task}})
-	client := *cmp.Or(t.HTTP, http.DefaultClient)
-	client.Transport = refusals{cmp.Or(client.Transport, http.DefaultTransport)}
-	//nolint:bodyclose // Dial closes it.
-	conn, _, err := websocket.Dial(ctx, t.URL+route+"?"+query.Encode(), &websocket.DialOptions{HTTPClient: &client, HTTPHeader: t.Header})
-	if err == nil {
-		conn.SetReadLimit(1 + MaxData)
-		return conn, nil
-	}
-	if refusal, ok := errors.AsType[*Error](err); ok {
-		return nil, refusal
-	}
-	if unreached, ok := errors.AsType[*url.Error](err); ok {
-		unreached.URL = t.URL + route // The query has the whole command.
-		err = unreached
-	}
-	return nil, cmp.Or(context.Cause(ctx), err)
-}
-
-// refusals reads the problem in a refusal, of which the websocket library would keep only the start.
-type refusals struct{ next http.RoundTripper }
-
-func (r refusals) RoundTrip(request *http.Request) (*http.Response, error) {
-	response, err := r.next.RoundTrip(request)
-	if err != nil || response.StatusCode < http.StatusBadRequest {
-		return response, err
-	}
-	defer response.Body.Close()
-	refusal := &Error{Header: response.Header}
-	if json.NewDecoder(io.LimitReader(response.Body, 1<<20)).Decode(refusal) != nil || refusal.Detail == "" {
-		refusal.Detail = request.URL.Host + " answered " + response.Status
-	}
-	refusal.Status = response.StatusCode
-	return nil, refusal
 }
 
 // sendInput returns only an error of the input's. If the connection fails, the receiver finds out why.
@@ -153,13 +118,33 @@ func sendSizes(ctx context.Context, conn *websocket.Conn, sizes <-chan Size) {
 	}
 }
 
-func receive(ctx context.Context, conn *websocket.Conn, command Command) (int, error) {
+// patiently bounds one wait for the replica. One that is frozen or cut off closes no connection.
+func (t Target) patiently(ctx context.Context) (context.Context, context.CancelFunc) {
+	if t.Silence == 0 {
+		return ctx, func() {}
+	}
+	return context.WithTimeoutCause(ctx, t.Silence, fmt.Errorf("it sent nothing for %s", t.Silence))
+}
+
+func cutOff(why error) error { return fmt.Errorf("%w (%s)", ErrCutOff, why.Error()) }
+
+func (t Target) read(ctx context.Context, conn *websocket.Conn) ([]byte, error) {
+	ctx, cancel := t.patiently(ctx)
+	defer cancel()
+	_, message, err := conn.Read(ctx)
+	if err != nil {
+		return nil, cutOff(cmp.Or(context.Cause(ctx), err))
+	}
+	return message, nil
+}
+
+func (t Target) receive(ctx context.Context, conn *websocket.Conn, command Command) (int, error) {
 	outputs := map[byte]io.Writer{Stdout: command.Stdout, Stderr: command.Stderr}
 	for {
-		_, message, err := conn.Read(ctx)
+		message, err := t.read(ctx, conn)
 		switch {
 		case err != nil:
-			return 0, fmt.Errorf("%w (%s)", ErrCutOff, err.Error())
+			return 0, err
 		case len(message) == 0:
 		case message[0] == End:
 			var ending Ending

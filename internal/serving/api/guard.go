@@ -80,7 +80,7 @@ func (s *Server) count(ctx context.Context, owner string) (context.Context, erro
 }
 
 // whileAuthenticated returns a context for a stream, which ends with the refusal
-// as its cause once the caller's token is refused. An outage ends nothing.
+// as its cause once the caller's token is refused, or allows less. An outage ends nothing.
 func (s *Server) whileAuthenticated(ctx context.Context, r *http.Request) (context.Context, context.CancelFunc) {
 	caller := auth.From(ctx)
 	if caller.Subject == "" || caller.Unauthenticated {
@@ -100,12 +100,19 @@ func (s *Server) whileAuthenticated(ctx context.Context, r *http.Request) (conte
 			if err == nil && now.Subject != caller.Subject { // only another of the browser's cookies is still good
 				err = &auth.Refusal{Status: http.StatusUnauthorized, Message: "the token is refused: it has expired or was withdrawn"}
 			}
+			if err == nil && lostRights(caller, now) {
+				err = &auth.Refusal{Status: http.StatusForbidden, Message: "the call was ended, because your roles or owner prefix have changed"}
+			}
 			if refusal, ok := errors.AsType[*auth.Refusal](err); ok {
 				cancel(refusal)
 			}
 		}
 	})
 	return ctx, func() { cancel(nil); checking.Wait() }
+}
+
+func lostRights(before, now auth.Principal) bool {
+	return now.OwnerPrefix != before.OwnerPrefix || slices.ContainsFunc(before.Roles, func(role string) bool { return !now.Is(role) })
 }
 
 // refusalOf returns the refusal that ended a stream's context, or nil.

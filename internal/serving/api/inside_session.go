@@ -183,7 +183,10 @@ func (s *Server) keepInUse(ctx context.Context, request string, idle time.Durati
 		}
 	})
 	began := time.Now()
-	for report(); wait.For(ctx, max(settling, min(cmp.Or(idle/3, time.Minute), time.Minute))); {
+	if idle > 0 { // Without a limit there is no timer to restart, unless a change brings one later.
+		report()
+	}
+	for wait.For(ctx, max(settling, min(cmp.Or(idle/3, time.Minute), time.Minute))) {
 		report()
 	}
 	if time.Since(began) > settling {

@@ -7,6 +7,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/coder/websocket"
@@ -59,4 +60,17 @@ func TestASessionEndsWhenItsTokenIsRevoked(t *testing.T) {
 	if refusal, ok := errors.AsType[*inside.Error](err); !ok || refusal.Status != http.StatusUnauthorized || !strings.Contains(refusal.Detail, "the token is refused") {
 		t.Errorf("the session ended with %v", err)
 	}
+}
+
+func TestAShortSessionReportsNoActivityWithoutAnIdleLimit(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		defer func() {
+			if recover() != nil {
+				t.Error("it called the queue, which this server does not have")
+			}
+		}()
+		ctx, cancel := context.WithTimeout(t.Context(), settling/2)
+		defer cancel()
+		(&Server{heartbeat: defaultHeartbeat}).keepInUse(ctx, "quiet", 0, func() {})
+	})
 }

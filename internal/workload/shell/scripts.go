@@ -56,7 +56,7 @@ mv -f "$draft/$2" "$1"`
 
 	pack = `set -e
 if [ -d "$1" ]; then cd "$1"; exec tar -cf - .; fi
-[ -e "$1" ] || { printf 'there is no file or folder %s\n' "${1#./}" >&2; exit 1; }
+[ -e "$1" ] || { printf 'there is no file or folder %s\n' "${1#./}" >&2; exit 66; }
 cd "${1%/*}/"
 exec tar -chf - "./${1##*/}"`
 )
