@@ -27,7 +27,7 @@ const elsewhere = "http://elsewhere.invalid"
 
 // unstable names the fields that depend on the time, on what Nomad says, or on
 // how far a webhook's delivery has come.
-var unstable = []string{"reason", "eta_seconds", "last_event", "cursor", "delivered", "error", "failing_since", "to", "cpu_mhz_seconds", "memory_mb_seconds"}
+var unstable = []string{"reason", "eta_seconds", "last_event", "cursor", "delivered", "error", "failing_since", "to", "share", "cpu_mhz_seconds", "memory_mb_seconds"}
 
 // A fixture is never edited. A release that stores anything differently has a
 // new format, adds its fixture, and must still pass on all the others.
