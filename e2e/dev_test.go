@@ -35,9 +35,12 @@ func startDev(t *testing.T, addr, temp string, flags ...string) (*devstack.Proce
 
 func TestDevWithTheNewerNomadTakesVolumesAndStillRunsTheExamples(t *testing.T) {
 	t.Parallel()
-	_, u := startDev(t, teststack.Ports(t).Addr(0), shortTempDir(t), "--new-nomad")
+	dev, u := startDev(t, teststack.Ports(t).Addr(0), shortTempDir(t), "--new-nomad")
 	u.Push("kept", map[string]string{"usher.hcl": "template \"kept\" {}\nstage \"volume\" \"home\" {}"})
 	u.Await(u.Submit("guestbook", nil).ID, "claimed")
+	if dev.Signal(syscall.SIGINT); dev.Wait() != 0 {
+		t.Errorf("after Ctrl-C it exited with %d", dev.Wait())
+	}
 }
 
 func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {

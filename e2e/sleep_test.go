@@ -90,6 +90,12 @@ func TestAPreviewSleepsWithItsDatabaseAndWakesAsChanged(t *testing.T) {
 		t.Errorf("the lease ended at %s, and after the submission at %s", was, is)
 	}
 
+	u.MustCLI("sleep", "pr")
+	wantMention(t, u.CLI("submit", "preview", "--name", "pr", "-i", "commit=broken").Stderr, "rolled back")
+	if after = u.Await("pr", "claimed"); env("COMMIT") != "two" {
+		t.Errorf("a broken commit should leave it as it was: %s", after)
+	}
+
 	released := u.CLI("release", "pr")
 	if wantMention(t, released.Stderr, `stage "drop"`, "no such database"); released.Code != 1 || u.Get("pr").State != "released" {
 		t.Errorf("the request should end, and the command fail: %+v", released)

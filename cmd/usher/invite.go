@@ -86,8 +86,12 @@ func invite(ctx context.Context, a *app, body wire.NewInvitation, asCSV bool) er
 	if a.json {
 		return a.show(made, nil)
 	}
-	defer a.note("%d seats until %s. Who has come: usher invite roster %s. To withdraw it: usher invite revoke %[3]s",
-		made.Seats, made.ExpiresAt.Local().Format(time.DateTime), made.ID)
+	seats := fmt.Sprint(made.Seats, " seats")
+	if made.Seats == 1 {
+		seats = "One seat"
+	}
+	defer a.note("%s until %s. Who has come: usher invite roster %s. To withdraw it: usher invite revoke %[3]s",
+		seats, made.ExpiresAt.Local().Format(time.DateTime), made.ID)
 	if made.URL != "" {
 		a.say("%s", made.URL)
 		return nil

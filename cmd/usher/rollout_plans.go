@@ -49,6 +49,13 @@ func printPlans(a *app, plans rollout.PlanPage) {
 	var keys []string
 	groups := map[string][]rollout.Plan{}
 	for _, plan := range plans.Items {
+		for _, step := range plan.Steps {
+			for i, d := range step.Changes {
+				if d.To == engine.NotYetKnown { // Such as a port, which would set every request apart.
+					step.Changes[i].From = "(its own)"
+				}
+			}
+		}
 		text, _ := json.Marshal([]any{plan.State, plan.From, plan.Steps, plan.Failure, plan.Refused, plan.Skipped}) // It came from JSON.
 		key := string(text)
 		if groups[key] == nil {

@@ -12,6 +12,7 @@ import (
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/templates"
 )
 
 // shownEvents is how much of a timeline usher status prints unless asked for all.
@@ -79,6 +80,9 @@ func printOutput(a *app, r *wire.Request, name string) error {
 	if !found {
 		return fmt.Errorf("request %s, which is %s, has no output %q", r.ID, r.State, name)
 	}
+	if value == templates.Mask {
+		a.note("Output %q is sensitive; its request's owner can add --reveal.", name)
+	}
 	return a.show(value, func() { a.say("%s", asText(value)) })
 }
 
@@ -135,7 +139,9 @@ func printRequest(a *app, r *wire.Request) {
 	if r.State == queue.Claimed || r.State == queue.Asleep {
 		add("Expires", inTime(r.ExpiresAt))
 		add(map[bool]string{false: "If unused", true: "Sleeps if unused"}[r.SleepsWhenIdle], inTime(r.IdleAt))
-		add("Ends unless woken", inTime(r.SleepEndsAt))
+		if r.ExpiresAt.IsZero() || r.SleepEndsAt.Before(r.ExpiresAt) {
+			add("Ends unless woken", inTime(r.SleepEndsAt))
+		}
 	}
 	add("Nomad jobs", r.NomadJobs...)
 	add("Outputs", asPairs(r.Outputs)...)

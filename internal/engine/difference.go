@@ -15,8 +15,8 @@ import (
 )
 
 const (
-	// notYetKnown stands for a value that comes from a stage still to be applied.
-	notYetKnown = "(known after apply)"
+	// NotYetKnown stands for a value that comes from a stage still to be applied.
+	NotYetKnown = "(known after apply)"
 	// longestValue is the most text that a plan shows of one value.
 	longestValue = 200
 )
@@ -76,11 +76,11 @@ func configChanges(s *decide.Stage, likely, want templates.Instance) []Differenc
 		change := Difference{Field: path, From: shownBefore.shown(path), To: shownAfter.shown(path)}
 		switch {
 		case !reflect.DeepEqual(after[path], provisional[path]):
-			change.To = notYetKnown
+			change.To = NotYetKnown
 		case reflect.DeepEqual(before[path], after[path]):
 			continue
 		case likely.Provisional && after[path] != nil:
-			change.To = notYetKnown // it may be a placeholder
+			change.To = NotYetKnown // it may be a placeholder
 		}
 		if text, ok := after[path].(string); ok && strings.Contains(text, "\n") {
 			change.From, change.To = nil, nil // a whole file: usher template diff shows it

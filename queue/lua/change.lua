@@ -1,4 +1,4 @@
--- Gives a request another template or other inputs: at once if it is waiting or asleep, or else when its
+-- Gives a request another template or other inputs: at once if it has yet to start or is asleep, or else when its
 -- worker is free, in place of any change that is queued.
 --
 -- Arguments: id; change (JSON); if_changes, the number of changes that it must have had. From a rollout:
@@ -23,8 +23,10 @@ if refusal then return refusal end
 local growth = math.max(#change.inputs - #r.inputs, 0)
 local too_much = growth > 0 and check_storage(r.owner, growth)
 if too_much then return refuse('limit', too_much) end
--- Stages that are kept can only be replaced once they are awake.
-local is_queued, is_listed = r.environment or r.dormant and change.replace, r.state == 'waiting'
+-- One that is being woken gets it after its claim, with a way back. Only then can its stages be replaced, too.
+-- A rollout does not wait for it to have room.
+local is_listed = r.state == 'waiting'
+local is_queued = r.environment or r.dormant and (is_listed and not arg.rollout or change.replace)
 if change.template ~= r.template and (is_queued or is_listed) then -- a change is no way round the other template's rules
   local waiting, incoming = not is_queued, key.incoming(change.template)
   local full = at_limit(waiting and 'template_waiting' or 'template_live', change.template)

@@ -43,8 +43,9 @@ local back, backoff = r.back, tonumber(r.backoff) or 0
 save(r, { environment = false, back = false, backoff = false, stopped = false, waits_for = false, displaced_for = false, heir = false })
 if r.displaced_at and tonumber(r.displaced_at) > now then save(r, { displaced_at = false, preemption = false }) end -- it left by itself
 
--- Stages that are kept can only be replaced once they are awake.
-if r.queued and not is_ending(r) and not (r.dormant and cjson.decode(r.queued).replace) then
+-- A change can wait for the claim of one that is being woken, unless that has failed. One that replaces stages must.
+local awaits_claim = r.queued and r.dormant and (r.outcome == 'waiting' and not r.failure or cjson.decode(r.queued).replace)
+if r.queued and not is_ending(r) and not awaits_claim then
   local change = cjson.decode(r.queued)
   discard_tasks(r, change)
   adopt_change(r, change)

@@ -15,13 +15,22 @@ const longOverdue = 5 * time.Second
 // Lease is the terms on which an environment is held. Zero is no limit.
 type Lease struct{ TTL, Idle, Max time.Duration }
 
+// longestUse is how many times its idle limit an environment is likely to be kept in use, at most.
+const longestUse = 24
+
+// isLikely is false for a time so long that idleness will have ended the stay well before.
+func (l Lease) isLikely(hold time.Duration) bool { return l.Idle == 0 || hold <= longestUse*l.Idle }
+
 // holds lists how long after its claim an environment may be released, the
 // likeliest first: at the ttl that it asked for, after the template's usual
 // time, or when the lease runs out.
 func (l Lease) holds(usual time.Duration) []time.Duration {
 	guesses := []time.Duration{l.TTL}
-	if l.TTL == 0 {
-		guesses = []time.Duration{usual, l.Idle, l.Max}
+	if l.TTL == 0 || !l.isLikely(l.TTL) {
+		guesses = []time.Duration{usual, l.Idle}
+		if l.isLikely(l.Max) {
+			guesses = append(guesses, l.Max)
+		}
 	}
 	var holds []time.Duration
 	for _, guess := range guesses {
@@ -97,7 +106,7 @@ func (e *Environment) expectedEnd(observed queue.Observed, now time.Time) time.T
 			return released.Add(stop)
 		}
 	}
-	if e.Claimed && !t.Expires.IsZero() {
+	if e.Claimed && !t.Expires.IsZero() && t.Lease.isLikely(t.Expires.Sub(now)) {
 		return Later(t.Expires.Add(stop), soon)
 	}
 	if t.Batch && t.Lease.Max > 0 && !hasOutstayed(claimed, t.Lease.Max, now) {

@@ -295,5 +295,5 @@ func (s *Server) createOrChange(ctx context.Context, body *wire.Declaration, sub
 	if err != nil {
 		return r, "", err
 	}
-	return s.resubmit(ctx, r.ID, queue.ChangeOptions{Spec: spec, Replace: body.Replace}, backstage.LeaseOf(template))
+	return s.resubmit(ctx, &r, queue.ChangeOptions{Spec: spec, Replace: body.Replace}, backstage.LeaseOf(template))
 }

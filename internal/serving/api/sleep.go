@@ -52,20 +52,27 @@ func (s *Server) actAndAwait(ctx context.Context, in *sleepInput, done func(queu
 	})
 }
 
-// resubmit changes the live request of a name. That also says that it is wanted now, so it is woken.
-func (s *Server) resubmit(ctx context.Context, id string, options queue.ChangeOptions, lease backstage.Lease) (queue.Request, string, error) {
-	sleeper := backstage.SleepOf(s.Queue)
+// resubmit changes the live request of a name. That also says that it is wanted now, so it is woken: first, so that
+// the change can be rolled back, unless it has failed to wake as it is.
+func (s *Server) resubmit(ctx context.Context, r *queue.Request, options queue.ChangeOptions, lease backstage.Lease) (queue.Request, string, error) {
+	sleeper, dormant := backstage.SleepOf(s.Queue), backstage.DormancyOf(r).Environment != ""
+	wake := func() error { return sleeper.Wake(ctx, r.ID, doneBy(ctx, "woken")) }
+	var err error
 	if lease.Renew {
-		if err := sleeper.Renew(ctx, id); err != nil && !errors.Is(err, queue.ErrConflict) { // If it has just ended, Change says so.
-			return queue.Request{}, "", err
-		}
+		err = sleeper.Renew(ctx, r.ID)
 	}
-	r, change, err := s.Queue.Change(ctx, id, options)
-	if err != nil || backstage.DormancyOf(&r).Environment == "" {
-		return r, change, err
+	if err == nil && dormant && r.Failure == nil {
+		err = wake()
 	}
-	if err = sleeper.Wake(ctx, id, doneBy(ctx, "woken")); err == nil {
-		r, err = s.Queue.Get(ctx, id)
+	if err != nil && !errors.Is(err, queue.ErrConflict) { // If it has just ended, Change says so.
+		return *r, "", err
 	}
-	return r, change, err
+	changed, id, err := s.Queue.Change(ctx, r.ID, options)
+	if err != nil || backstage.DormancyOf(&changed).Environment == "" {
+		return changed, id, err
+	}
+	if err = wake(); err == nil {
+		changed, err = s.Queue.Get(ctx, r.ID)
+	}
+	return changed, id, err
 }

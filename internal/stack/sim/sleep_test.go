@@ -195,6 +195,17 @@ stage "app" "web" {
 	})
 }
 
+func TestAChangeToARequestThatIsBeingWokenCanBeRolledBack(t *testing.T) {
+	play(t, `stage "app" "web" { fault = input.fault }`, func(w *world) {
+		r := w.claim("own", inputs{})
+		w.nap(r)
+		must(0, w.wake(r))
+		w.change(r, inputs{Fault: "exit"})
+		w.awaitChange(r, queue.ChangeRolledBack)
+		w.want(r.state == queue.Claimed && r.count(queue.Asleep) == 1, "it is %s", r.state)
+	})
+}
+
 func TestSleepEndsWithTheLongestSleepOrTheLease(t *testing.T) {
 	for lease, reason := range map[string]string{`max_sleep = "90s"`: "max_sleep", `max = "90s"`: "lease ended"} {
 		play(t, "stage \"thing\" \"bucket\" {}\nlease { "+lease+" }", func(w *world) {
