@@ -24,7 +24,7 @@ output "host" { value = stage.web.address }
 func BenchmarkManyAsleep(b *testing.B) {
 	const room, sleepers = 10, 1000
 	u, door := startOnAOFWith(b, usherOptions{
-		Stack: teststack.Start(b, devstack.Options{MemoryMB: room*100 + 50}),
+		Stack: teststack.Start(b, devstack.Options{MemoryMB: room*100 + 50, Mock: true, NoConsul: true}),
 		Flags: []string{"--gateway-listen", teststack.Ports(b).Addr(0)},
 	})
 	s := scaled{u, b, door, &largeNomad{}}
@@ -56,7 +56,7 @@ func BenchmarkManyAsleep(b *testing.B) {
 			counts, err := door.Count(b.Context())
 			if must(b, err); counts.ByState[state] == n {
 				return
-			} else if time.Now().After(deadline) {
+			} else if counts.ByState[queue.Failed] > 0 || time.Now().After(deadline) {
 				b.Fatalf("the requests are %v", counts.ByState)
 			}
 		}
@@ -75,7 +75,7 @@ func BenchmarkManyAsleep(b *testing.B) {
 }
 
 // BenchmarkWakeByCall takes turns at a cold claim, from its POST to its answer, and a call to a route that is asleep.
-// Consul's first check comes at a random moment, so the service has Nomad's own, which does not.
+// The service has Nomad's own check, since Consul's first comes at a random moment.
 func BenchmarkWakeByCall(b *testing.B) {
 	const rounds = 50
 	gateway := teststack.Ports(b).Addr(0)

@@ -208,6 +208,10 @@ func olderFirst(a, b *Tenant) int {
 func (m *Model) PutEnvironment(e Environment) {
 	m.Version++
 	t := m.byID[e.ID]
+	if t != nil && !t.Admitted.Equal(e.Admitted) { // It has slept and woken between two readings, and is now among the youngest.
+		m.DropEnvironment(e.ID)
+		t = nil
+	}
 	if t == nil {
 		t = &Tenant{Environment: e}
 		at, _ := slices.BinarySearchFunc(m.Tenants, t, olderFirst)

@@ -57,7 +57,7 @@ func TestAModelThatFollowsChangesEqualsOneMadeAfresh(t *testing.T) {
 			case 6, 7:
 				id := fmt.Sprint("e", e)
 				environments[id] = capacity.Environment{
-					ID: id, Request: id, Owner: name("o", 2), Admitted: capacitytest.Epoch.Add(time.Duration(e % 3)),
+					ID: id, Request: id, Owner: name("o", 2), Admitted: capacitytest.Epoch.Add(time.Duration(random.IntN(3))),
 					Needs: capacitytest.Staged(capacitytest.Pick(random, 100, 300), 400), Building: random.IntN(3) > 0,
 				}
 				m.PutEnvironment(environments[id])
