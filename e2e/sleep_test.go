@@ -69,8 +69,10 @@ func TestAPreviewSleepsWithItsDatabaseAndWakesAsChanged(t *testing.T) {
 
 	wantMention(t, u.Call(http.MethodPost, "/job/db/sleep", nil).Want(http.StatusConflict).Body, "depend on this one")
 	u.MustCLI("sleep", "pr")
+	u.awaitKeys("usher/service/main/http", db) // The registry has no address of a task that has stopped.
 	u.MustCLI("sleep", "db")
 	u.AwaitNoJobs()
+	u.awaitKeys("usher/state")
 
 	wantMention(t, singleSpaced(u.MustCLI("change", "pr", "-i", "commit=broken")), "migrate keep", "main update")
 	if failed := u.CLI("wake", "pr"); failed.Code != 1 || !strings.Contains(failed.Stderr, "could not be woken") || u.Get("pr").State != "asleep" {

@@ -79,7 +79,7 @@ func (m *mirror) readTouched(ctx context.Context, wanted map[registry.Subject]fa
 			delete(m.requestOf, before.environment)
 			wanted[before.subject] = nil
 		}
-		if err == nil && !request.Ended() && request.State != queue.Waiting && request.Members == nil {
+		if err == nil && request.Environment != "" {
 			now := liveOf(request)
 			m.requests[id], m.requestOf[now.environment], wanted[now.subject] = now, id, m.factsOf(now)
 		}
