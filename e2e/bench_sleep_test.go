@@ -63,9 +63,9 @@ func BenchmarkManyAsleep(b *testing.B) {
 	}
 	atRest := func() rates {
 		reach("lasting", queue.Claimed, room)
-		s.awaitRest()
+		time.Sleep(time.Minute) // Within that time the gateway looks once at each route that has been written.
 		defer u.MustCLI("release", "--template", "lasting")
-		return s.watch(65 * time.Second) // The slowest of a replica's chores comes once a minute.
+		return s.watch(2 * time.Minute) // So often does Go collect garbage at rest.
 	}
 	alone := atRest()
 	reach("drowsy", queue.Asleep, sleepers)
