@@ -20,14 +20,11 @@ output "url" { value = stage.web.url }
 output "host" { value = stage.web.address }
 `
 
-// BenchmarkManyAsleep has a real Nomad with room for ten, through which a thousand go to sleep.
+// BenchmarkManyAsleep has two installations on one real Nomad, with ten claimed requests each. One also has a
+// thousand asleep. They are watched at the same time, since the machine's speed varies by more than they differ.
 func BenchmarkManyAsleep(b *testing.B) {
 	const room, sleepers = 10, 1000
-	u, door := startOnAOFWith(b, usherOptions{
-		Stack: teststack.Start(b, devstack.Options{MemoryMB: room*100 + 50, Mock: true, NoConsul: true}),
-		Flags: []string{"--gateway-listen", teststack.Ports(b).Addr(0)},
-	})
-	s := scaled{u, b, door, &largeNomad{}}
+	stack := teststack.Start(b, devstack.Options{MemoryMB: 2*room*100 + 50, Mock: true, NoConsul: true})
 	const job = `job "main" {
 	  group "main" {
 	    network {
@@ -44,16 +41,20 @@ func BenchmarkManyAsleep(b *testing.B) {
 	    }
 	  }
 	}`
-	for name, lease := range map[string]string{"lasting": "", "drowsy": "lease {\n idle = \"1ms\"\n on_idle = \"sleep\"\n}"} {
-		u.Push(name, map[string]string{"usher.hcl": `template "bench" {}` + routedStage + lease, "main.nomad.hcl": job})
+	start := func() scaled {
+		u, door := startOnAOFWith(b, usherOptions{Stack: stack, Flags: []string{"--gateway-listen", teststack.Ports(b).Addr(0)}})
+		for name, lease := range map[string]string{"lasting": "", "drowsy": "lease {\n idle = \"1ms\"\n on_idle = \"sleep\"\n}"} {
+			u.Push(name, map[string]string{"usher.hcl": `template "bench" {}` + routedStage + lease, "main.nomad.hcl": job})
+		}
+		return scaled{u, b, door, &largeNomad{}}
 	}
-	reach := func(template, state string, n int) {
+	reach := func(s scaled, template, state string, n int) {
 		burst(b, n, func() func(int) error {
-			w := u.dial(b)
+			w := s.dial(b)
 			return func(int) error { return w.call(http.MethodPost, "/job", `{"template":"`+template+`"}`, `"state"`) }
 		})
 		for deadline := time.Now().Add(20 * time.Minute); ; time.Sleep(time.Second) {
-			counts, err := door.Count(b.Context())
+			counts, err := s.door.Count(b.Context())
 			if must(b, err); counts.ByState[state] == n {
 				return
 			} else if counts.ByState[queue.Failed] > 0 || time.Now().After(deadline) {
@@ -61,15 +62,16 @@ func BenchmarkManyAsleep(b *testing.B) {
 			}
 		}
 	}
-	atRest := func() rates {
-		reach("lasting", queue.Claimed, room)
-		time.Sleep(time.Minute) // Within that time the gateway looks once at each route that has been written.
-		defer u.MustCLI("release", "--template", "lasting")
-		return s.watch(2 * time.Minute) // So often does Go collect garbage at rest.
-	}
-	alone := atRest()
-	reach("drowsy", queue.Asleep, sleepers)
-	beside := atRest()
+	many, few := start(), start()
+	reach(many, "drowsy", queue.Asleep, sleepers)
+	reach(many, "lasting", queue.Claimed, room)
+	reach(few, "lasting", queue.Claimed, room)
+	time.Sleep(time.Minute) // Within that time the gateway looks once at each route that has been written.
+
+	const span = 2 * time.Minute // So often does Go collect garbage at rest.
+	watched := make(chan rates)
+	go func() { watched <- few.watch(span) }()
+	beside, alone := many.watch(span), <-watched
 	atMost(b, "asleep-commands/alone", beside.commands/alone.commands, 1.1, "%.0f against %.0f a second", beside.commands, alone.commands)
 	atMost(b, "asleep-cpu/alone", beside.cores/alone.cores, 1.1, "%.2f%% against %.2f%% of a core", 100*beside.cores, 100*alone.cores)
 }

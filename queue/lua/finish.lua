@@ -43,12 +43,13 @@ local back, backoff = r.back, tonumber(r.backoff) or 0
 save(r, { environment = false, back = false, backoff = false, stopped = false, waits_for = false, displaced_for = false, heir = false })
 if r.displaced_at and tonumber(r.displaced_at) > now then save(r, { displaced_at = false, preemption = false }) end -- it left by itself
 
--- A change can wait for the claim of one that is being woken, unless that has failed. One that replaces stages must.
-local awaits_claim = r.queued and r.dormant and (r.outcome == 'waiting' and not r.failure or cjson.decode(r.queued).replace)
-if r.queued and not is_ending(r) and not awaits_claim then
-  local change = cjson.decode(r.queued)
-  discard_tasks(r, change)
-  adopt_change(r, change)
+-- A change can wait for the claim of one that is being woken, unless that has failed or the change is a rollout's.
+-- One that replaces stages must.
+local queued = r.queued and cjson.decode(r.queued)
+local awaits_claim = queued and r.dormant and (r.outcome == 'waiting' and not r.failure and queued.id ~= r.rollout_change or queued.replace)
+if queued and not is_ending(r) and not awaits_claim then
+  discard_tasks(r, queued)
+  adopt_change(r, queued)
   save(r, { queued = false, attempts = false })
   backoff = 0
 end
