@@ -35,19 +35,11 @@ type Runner struct {
 func (r Runner) Run(ctx context.Context) {
 	due, cancel := r.stored.Listen("")
 	defer cancel()
-	for {
-		turn, rest, err := r.Take(ctx)
-		if turn != nil {
-			err = turn(ctx)
-		}
-		// An outage of Redis is logged elsewhere.
-		if err != nil && ctx.Err() == nil && !errors.Is(err, queue.ErrUnavailable) {
+	wait.TakeTurns(ctx, r.Take, due, func(err error) {
+		if !errors.Is(err, queue.ErrUnavailable) { // An outage of Redis is logged elsewhere.
 			r.Logger.Error("a rollout could not go on", "error", err)
 		}
-		if !wait.Or(ctx, rest, due) {
-			return
-		}
-	}
+	})
 }
 
 // Take returns the turn of a rollout that is due, or else how long to rest. A turn may
