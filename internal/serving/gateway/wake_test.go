@@ -35,6 +35,15 @@ func (o *oneRequest) awaitWakes(t *testing.T, count int) {
 	teststack.Eventually(t, fmt.Sprint(count, " wakes"), func() bool { return o.woken() == count })
 }
 
+// follow does as a waiting page, which asks again after each answer. One that news has hastened, such as
+// Redis's echo of this replica's own write, may still show the request as it was within restTime.
+func (r replica) follow(url, text string) {
+	r.t.Helper()
+	teststack.Eventually(r.t, "the page shows "+text, func() bool {
+		return r.get(url+ownPath(r.only().name)+"wake").want(r.t, http.StatusOK).has(http.StatusOK, text)
+	})
+}
+
 func TestAHundredCallsMakeOneWakeAndAreAllServed(t *testing.T) {
 	t.Parallel()
 	g, requests, url, apply := startAsleep(t, "{}")
@@ -92,7 +101,7 @@ func TestABrowserIsShownItsPlaceAndProgressUntilTheRouteIsAwake(t *testing.T) {
 	requests.set(func(r *queue.Request) {
 		r.State, r.Stages = queue.Starting, map[string]queue.StageStatus{"home": {State: "done"}, "app": {State: "asleep"}}
 	})
-	g.get(url+follow).want(t, 200, `<progress value="0.5"`)
+	g.follow(url, `<progress value="0.5"`)
 	g.open(apply)
 	g.get(url+follow).want(t, 204)
 	g.get(url+"/lab?a", navigation...).want(t, 200, "a:")
@@ -137,7 +146,7 @@ func TestAFullListIsToldAndThePageKeepsTrying(t *testing.T) {
 	g.get(url).want(t, 503, "no place")
 	g.get(url, navigation...).want(t, 503, "list is full")
 	requests.set(func(*queue.Request) { requests.full = false })
-	g.get(url+ownPath(g.only().name)+"wake").want(t, 200, "your place in line")
+	g.follow(url, "your place in line")
 }
 
 func TestWhatAnUntouchedPageSendsDoesNotWake(t *testing.T) {
