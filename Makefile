@@ -1,5 +1,5 @@
 .DEFAULT_GOAL := help
-.PHONY: sim bench dist help dev build install test test-stress test-containers test-twin test-upgrade test-programs lint lint-js lint-lua chaos tools test-tools clean
+.PHONY: sim bench dist help dev build install test test-console test-stress test-containers test-twin test-upgrade test-programs lint lint-js lint-lua chaos tools test-tools clean
 
 # The tests in e2e that kill servers or load the machine, by how their names begin.
 STRESS := Chaos FilesGoThroughS3 BatchVerdicts CutOffReplica NoReplicaStandsDown IdleAndMaxWaitFire ProgramThatFollows OutageSpends \
@@ -21,12 +21,16 @@ install: build ## Link bin/usher into a folder on PATH
 	@scripts/link.sh
 
 test: test-tools ## Run the tests under the race detector, and 200 seeds of the simulation
-	@scripts/test.sh -skip '$(stress)'
+	@scripts/test.sh -skip '^TestConsole|$(stress)'
 	@scripts/sim.sh 200
 
 sim: ## Run SEEDS (1000) seeds of the simulation, which needs only Redis
 	@command -v redis-server >/dev/null || scripts/tools.sh servers
 	@scripts/sim.sh $(or $(SEEDS),1000)
+
+test-console: ## Drive the console in Chromium
+	@scripts/tools.sh servers nomad-new browser npm
+	. scripts/goflags.sh && go test -vet=off -count=1 -timeout 20m -run '$(or $(RUN),^TestConsole)' ./e2e
 
 test-stress: ## Run the tests that kill servers or load the machine
 	@scripts/tools.sh servers nomad-new examples s3 prometheus
@@ -82,8 +86,8 @@ dist: ## Build the release archives into dist
 tools: ## Put Nomad, Consul and Redis into .tools
 	@scripts/tools.sh servers
 
-test-tools: ## The same, and what else some tests use: a newer Nomad, Chromium, python3, Node.js, an S3 server
-	@scripts/tools.sh servers nomad-new browser examples npm s3
+test-tools: ## The same, and what else some tests use: a newer Nomad, python3, Node.js, an S3 server
+	@scripts/tools.sh servers nomad-new examples npm s3
 
 clean: ## Remove bin and .tools
 	rm -rf bin .tools

@@ -47,7 +47,7 @@ func findBrowser(t *testing.T) string {
 			return path
 		}
 	}
-	t.Fatal("there is no Chromium or Chrome on PATH; run make test-tools, or set USHER_BROWSER")
+	t.Fatal("there is no Chromium or Chrome on PATH; run make test-console, or set USHER_BROWSER")
 	return ""
 }
 

@@ -178,8 +178,27 @@ func (p *tab) Press(key string) {
 	p.send("Input.dispatchKeyEvent", object{"type": "keyUp", "key": key, "windowsVirtualKeyCode": code}, nil)
 }
 
-// Inspect checks that no markup from a user has become an element, and that the
-// page fits a phone. With -console.screenshots it also takes pictures.
+// audit fails the test for each of axe's rules of accessibility that the page breaks.
+func (p *tab) audit(name string) {
+	p.t.Helper()
+	axe, err := os.ReadFile("../node_modules/axe-core/axe.min.js")
+	if err != nil {
+		p.t.Fatalf("%v; run make test-console", err)
+	}
+	var answer struct {
+		Result           struct{ Value any }
+		ExceptionDetails json.RawMessage
+	}
+	p.send("Runtime.evaluate", object{"awaitPromise": true, "returnByValue": true, "expression": "if (!window.axe) {" + string(axe) + `}
+		axe.run({resultTypes: ["violations"], preload: false}).then(found => found.violations.flatMap(
+			rule => rule.nodes.map(node => rule.id + " at " + node.target + ": " + node.failureSummary)).join("\n"))`}, &answer)
+	if answer.Result.Value != "" {
+		p.t.Errorf("the page %s is not accessible:\n%v%s", name, answer.Result.Value, answer.ExceptionDetails)
+	}
+}
+
+// Inspect checks that no markup from a user has become an element, and that the page fits a
+// phone and is accessible, in both schemes. With -console.screenshots it also takes pictures.
 func (p *tab) Inspect(name string) {
 	p.t.Helper()
 	p.Lacks("main img")
@@ -187,16 +206,17 @@ func (p *tab) Inspect(name string) {
 		width        int
 		name, scheme string
 	}{{narrowScreen, "narrow", "dark"}, {wideScreen, "wide", "light"}} {
+		p.send("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": screen.scheme}}}, nil)
 		p.resize(screen.width, screenHeight)
 		var size [2]int
 		_ = json.Unmarshal([]byte(p.Until(`w => innerWidth === w && [document.documentElement.scrollWidth, document.documentElement.offsetHeight]`, screen.width)), &size)
 		if size[0] > screen.width {
 			p.t.Errorf("the page %s is %d pixels wide on a screen of %d", name, size[0], screen.width)
 		}
+		p.audit(name + "-" + screen.name)
 		if *screenshots == "" {
 			continue
 		}
-		p.send("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": screen.scheme}}}, nil)
 		p.resize(screen.width, size[1])
 		var picture struct{ Data []byte }
 		p.send("Page.captureScreenshot", nil, &picture)
