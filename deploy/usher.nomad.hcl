@@ -1,7 +1,7 @@
 # Two replicas of Usher, updated one at a time.
 #
 # Its settings and secrets come from a Nomad variable, each item of which becomes
-# an environment variable. See docs/operations.md.
+# an environment variable. See docs/reference/operations.md.
 
 variable "advertise" {
   description = "The URL of the load balancer in front of the replicas"

@@ -86,7 +86,7 @@ func TestLoansExampleRunsEachMemberOnceThoughReplicasAreKilled(t *testing.T) {
 		}
 	}
 
-	wantMention(t, u.MustCLI("wait", "best"), readPage(t, "docs/batch.md").Take("cheapest ="))
+	wantMention(t, u.MustCLI("wait", "best"), readPage(t, "docs/guides/batch.md").Take("cheapest ="))
 	if ranking := u.MustCLI("files", "best", "compare/ranking.csv", "--to", "-"); strings.Count(ranking, "\n") != 6 {
 		t.Errorf("the last step did not have each member's file:\n%s", ranking)
 	}

@@ -45,7 +45,7 @@ func (d *deployment) must(_ any, err error) {
 
 // deploy follows the manual: its commands for Nomad and Consul, and its user for Redis.
 func deploy(t *testing.T) *deployment {
-	user := fillIn(t, readPage(t, "docs/durability.md").Take("user usher"), "PASSWORD", "sesame")
+	user := fillIn(t, readPage(t, "docs/reference/durability.md").Take("user usher"), "PASSWORD", "sesame")
 	d := &deployment{T: t, stack: teststack.Start(t, devstack.Options{
 		ACL: true, Redis: devstack.RedisOptions{Config: []string{deployFile(t, "redis.conf"), user}},
 	})}
@@ -55,7 +55,7 @@ func deploy(t *testing.T) *deployment {
 	}
 	balancer := &replica{URL: "http://" + teststack.Ports(t).Addr(0)} // nothing calls it
 	admin := &installation{Name: "usher", Stack: d.stack, t: t, via: balancer}
-	sh, p := admin.Terminal(files, "NOMAD_VAR_driver=raw_exec", "NOMAD_VAR_command="+usherBinary), readPage(t, "docs/operations.md")
+	sh, p := admin.Terminal(files, "NOMAD_VAR_driver=raw_exec", "NOMAD_VAR_command="+usherBinary), readPage(t, "docs/reference/operations.md")
 
 	tokens := sh.Run(p.TakeBefore("nomad var put"))
 	sh.Run(p.Take("nomad var put"),

@@ -19,7 +19,7 @@ func tryClient(t *testing.T, p *page) {
 
 func TestTheClientTakesASandboxThoughAReplicaIsKilled(t *testing.T) {
 	t.Parallel()
-	source := readPage(t, "docs/client.md").Take("package main")
+	source := readPage(t, "docs/reference/client.md").Take("package main")
 	if lines := strings.Count(source, "\n"); lines >= 30 {
 		t.Errorf("the program has %d lines", lines)
 	}

@@ -11,49 +11,49 @@ import (
 
 // tryPage has, for each page, the test that takes its examples and runs them.
 var tryPage = map[string]func(*testing.T, *page){
-	"README.md":            tryReadme,
-	"docs/api.md":          tryAPI,
-	"docs/batch.md":        tryBatch,
-	"docs/changes.md":      tryChanges,
-	"docs/client.md":       tryClient,
-	"docs/events.md":       tryEvents,
-	"docs/exec.md":         tryExec,
-	"docs/failures.md":     tryFailures,
-	"docs/gateway.md":      tryGateway,
-	"docs/go.md":           tryGo,
-	"docs/invitations.md":  tryInvitations,
-	"docs/job-files.md":    tryJobFiles,
-	"docs/jobs.md":         tryJobs,
-	"docs/kinds.md":        tryKinds,
-	"docs/manticore.md":    tryManticore,
-	"docs/modules.md":      tryModules,
-	"docs/operations.md":   tryOperations,
-	"docs/pools.md":        tryPools,
-	"docs/registry.md":     tryRegistry,
-	"docs/results.md":      tryResults,
-	"docs/revisions.md":    tryRevisions,
-	"docs/rollouts.md":     tryRollouts,
-	"docs/schedules.md":    trySchedules,
-	"docs/security.md":     trySecurity,
-	"docs/sign-in.md":      trySignIn,
-	"docs/sleep.md":        trySleep,
-	"docs/supervision.md":  trySupervision,
-	"docs/teams.md":        tryTeams,
-	"docs/templates.md":    tryTemplates,
-	"docs/volumes.md":      tryVolumes,
-	"docs/waiting-list.md": tryWaitingList,
+	"README.md":                      tryReadme,
+	"docs/reference/api.md":          tryAPI,
+	"docs/guides/batch.md":           tryBatch,
+	"docs/reference/changes.md":      tryChanges,
+	"docs/reference/client.md":       tryClient,
+	"docs/reference/events.md":       tryEvents,
+	"docs/reference/exec.md":         tryExec,
+	"docs/reference/failures.md":     tryFailures,
+	"docs/reference/gateway.md":      tryGateway,
+	"docs/reference/go.md":           tryGo,
+	"docs/reference/invitations.md":  tryInvitations,
+	"docs/reference/job-files.md":    tryJobFiles,
+	"docs/reference/jobs.md":         tryJobs,
+	"docs/reference/kinds.md":        tryKinds,
+	"docs/guides/manticore.md":       tryManticore,
+	"docs/reference/modules.md":      tryModules,
+	"docs/reference/operations.md":   tryOperations,
+	"docs/reference/pools.md":        tryPools,
+	"docs/reference/registry.md":     tryRegistry,
+	"docs/reference/results.md":      tryResults,
+	"docs/reference/revisions.md":    tryRevisions,
+	"docs/reference/rollouts.md":     tryRollouts,
+	"docs/reference/schedules.md":    trySchedules,
+	"docs/reference/security.md":     trySecurity,
+	"docs/reference/sign-in.md":      trySignIn,
+	"docs/reference/sleep.md":        trySleep,
+	"docs/reference/supervision.md":  trySupervision,
+	"docs/reference/teams.md":        tryTeams,
+	"docs/reference/templates.md":    tryTemplates,
+	"docs/reference/volumes.md":      tryVolumes,
+	"docs/reference/waiting-list.md": tryWaitingList,
 }
 
 // notTried names the other examples, each by some of its text.
 var notTried = map[string][]string{
-	"README.md":            {"make test"},                   // would run these tests again
-	"docs/development.md":  {"go test ./queue", "make sim"}, // likewise
-	"docs/waiting-list.md": {"go test -tags bench"},         // takes minutes, and a quiet machine
-	"docs/operations.md":   {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
+	"README.md":                      {"make test"},                   // would run these tests again
+	"docs/design/development.md":     {"go test ./queue", "make sim"}, // likewise
+	"docs/reference/waiting-list.md": {"go test -tags bench"},         // takes minutes, and a quiet machine
+	"docs/reference/operations.md":   {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
 
 	// These need JupyterLab and PostgreSQL, so programs_*_test.go run them.
-	"docs/class.md":    {"usher dev", "template push", "--class", "invite roster", "usher rollout", "invite revoke"},
-	"docs/previews.md": {"usher dev", "--name db", "export PR", "submit shop", "teapots", "usher sleep", "curl", "usher rollout", "usher release"},
+	"docs/guides/class.md":    {"usher dev", "template push", "--class", "invite roster", "usher rollout", "invite revoke"},
+	"docs/guides/previews.md": {"usher dev", "--name db", "export PR", "submit shop", "teapots", "usher sleep", "curl", "usher rollout", "usher release"},
 }
 
 // notRunnable is the languages of the blocks that are not examples to run. Sample output has none.
@@ -61,8 +61,9 @@ var notRunnable = []string{"", "json", "mermaid", "promql"}
 
 func TestEveryExampleInTheManualWorksAsWritten(t *testing.T) {
 	t.Parallel()
-	names, _ := filepath.Glob("../docs/*.md")
-	for _, name := range append(names, "../README.md") {
+	top, _ := filepath.Glob("../docs/*.md")
+	below, _ := filepath.Glob("../docs/*/*.md")
+	for _, name := range slices.Concat(top, below, []string{"../README.md"}) {
 		name = strings.TrimPrefix(name, "../")
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			t.Parallel()

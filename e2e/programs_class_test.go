@@ -18,7 +18,7 @@ import (
 
 func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T) {
 	t.Parallel()
-	g := startGuide(t, "docs/class.md")
+	g := startGuide(t, "docs/guides/class.md")
 	g.sh.Run(g.Take("template push"))
 	invitation := pick(t, g.sh.Run(g.Take("--class")), `invite revoke (\S+)`)
 	ana, bo := g.student("Ana López"), g.student("Bo Li")

@@ -18,7 +18,7 @@ func wantPullVerdict(t *testing.T, message, reason string) {
 	}
 }
 
-// The container tests recorded the file; docs/development.md says how.
+// The container tests recorded the file; docs/design/development.md says how.
 func TestRecordedPullsFailForGoodOrForNow(t *testing.T) {
 	reasons := map[string]string{}
 	for reason, faults := range map[string][]string{

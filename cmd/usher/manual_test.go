@@ -12,7 +12,7 @@ import (
 	"github.com/spf13/pflag"
 )
 
-var update = flag.Bool("update", false, "rewrite docs/cli.md")
+var update = flag.Bool("update", false, "rewrite docs/reference/cli.md")
 
 const manualHead = `# Command line
 
@@ -27,7 +27,7 @@ These flags go with any command:
 `
 
 func TestManualIsCurrent(t *testing.T) {
-	const file = "../../docs/cli.md"
+	const file = "../../docs/reference/cli.md"
 	root := rootCommand(&app{stdout: io.Discard, stderr: io.Discard})
 	var page strings.Builder
 	page.WriteString(manualHead)
@@ -50,7 +50,7 @@ func TestManualIsCurrent(t *testing.T) {
 		}
 	}
 	if got, err := os.ReadFile(file); err != nil || string(got) != want {
-		t.Errorf("docs/cli.md is out of date (%v); run: go test ./cmd/usher -run Manual -update", err)
+		t.Errorf("docs/reference/cli.md is out of date (%v); run: go test ./cmd/usher -run Manual -update", err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 )
@@ -12,9 +13,10 @@ import (
 // pages returns the text of the README and of each page of the manual, by path.
 func pages(t *testing.T) map[string]string {
 	t.Helper()
-	paths, _ := filepath.Glob("../../docs/*.md")
+	top, _ := filepath.Glob("../../docs/*.md")
+	below, _ := filepath.Glob("../../docs/*/*.md")
 	texts := map[string]string{}
-	for _, path := range append(paths, "../../README.md") {
+	for _, path := range slices.Concat(top, below, []string{"../../README.md"}) {
 		text, err := os.ReadFile(path)
 		if err != nil {
 			t.Fatal(err)

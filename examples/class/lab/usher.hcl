@@ -1,4 +1,4 @@
-# A JupyterLab for each student. docs/class.md is the guide.
+# A JupyterLab for each student. docs/guides/class.md is the guide.
 
 template "lab" {
   description = "JupyterLab, with a folder that is kept from week to week"

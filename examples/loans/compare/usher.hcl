@@ -1,4 +1,4 @@
-# The step after the sweep in docs/batch.md. It is given every member's files, and gives one result.
+# The step after the sweep in docs/guides/batch.md. It is given every member's files, and gives one result.
 #
 #   usher submit compare --after offers -i array=offers
 

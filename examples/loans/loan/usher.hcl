@@ -1,4 +1,4 @@
-# One run of the sweep in docs/batch.md. It leaves a result and a file.
+# One run of the sweep in docs/guides/batch.md. It leaves a result and a file.
 #
 #   usher submit loan --name offers --each-file offers.csv
 

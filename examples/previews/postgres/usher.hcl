@@ -1,4 +1,4 @@
-# The one server that all previews share. docs/previews.md is the guide.
+# The one server that all previews share. docs/guides/previews.md is the guide.
 
 template "postgres" {
   description = "PostgreSQL on a volume"

@@ -1,4 +1,4 @@
-# A preview of one pull request. docs/previews.md is the guide.
+# A preview of one pull request. docs/guides/previews.md is the guide.
 
 template "shop" {
   description = "The shop at one commit, with a database of its own on the shared server"

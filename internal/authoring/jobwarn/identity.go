@@ -11,9 +11,9 @@ import (
 const (
 	variablesWarning = "the variable %q is under a job's name, but Usher gives each request's job an ID of its own, " +
 		"so with ACLs on the task may not read it and does not start; run the job in a namespace of its own, " +
-		`and attach a policy to that namespace's workloads or keep the values at "nomad/jobs" (see docs/job-files.md)`
+		`and attach a policy to that namespace's workloads or keep the values at "nomad/jobs" (see docs/reference/job-files.md)`
 	vaultWarning = "Usher gives each request's job an ID of its own, so a Vault role or policy that goes by the job's ID " +
-		"will not match; bind it to the namespace or the task instead (see docs/job-files.md)"
+		"will not match; bind it to the namespace or the task instead (see docs/reference/job-files.md)"
 )
 
 var (

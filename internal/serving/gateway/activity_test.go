@@ -180,7 +180,7 @@ func TestABadActivityBlockIsRefusedByItsField(t *testing.T) {
 
 func TestTheManualsRulesIgnoreAllThatAnUntouchedJupyterLabSends(t *testing.T) {
 	var rules activity
-	list := regexp.MustCompile(`ignore += (\[.*?\])`).FindSubmatch(must(os.ReadFile("../../../docs/gateway.md")))[1]
+	list := regexp.MustCompile(`ignore += (\[.*?\])`).FindSubmatch(must(os.ReadFile("../../../docs/reference/gateway.md")))[1]
 	if err := json.Unmarshal(list, &rules.Ignore); err != nil {
 		t.Fatal(err)
 	}
