@@ -20,6 +20,7 @@ func TestExecAndCpInAContainerWithTheShippedPolicy(t *testing.T) {
 	id := ana.Await(ana.Submit("box", nil).ID, "claimed").ID
 	checkCommands(t, ana, id)
 	checkCopies(t, ana, id)
+	checkSpares(t, ana, id)
 
 	ana.Sh(id, "rm /bin/sh")
 	if got := ana.MustCLI("exec", id, "--", "echo", "no shell"); got != "no shell\n" {

@@ -149,6 +149,28 @@ func checkCommands(t *testing.T, u *installation, id string) {
 	}
 }
 
+// checkSpares is what the shell that waits for a next command must do under every driver.
+func checkSpares(t *testing.T, u *installation, id string) {
+	// A spare is the command's parent, and its own arguments lack the command's.
+	const report = `grep -q -e -marker /proc/$PPID/cmdline && exit; printf '[%s]' "$@"; cat`
+	args := []string{"-marker", " a b ", "", "+", "$HOME", "`id`; *", `'"\`, `\n`}
+	var out transcript
+	teststack.Eventually(t, "a command finds a spare shell", func() bool {
+		command := inside.Command{Args: append([]string{"sh", "-c", report, "sh"}, args...), Stdin: strings.NewReader("+in\n\nput"), Stdout: &out}
+		if code, err := u.Inside(id).Exec(t.Context(), command); code != 0 || err != nil {
+			t.Fatalf("exited with %d, %v", code, err)
+		}
+		return out.String() != ""
+	})
+	if want := "[" + strings.Join(args, "][") + "]+in\n\nput"; out.String() != want {
+		t.Errorf("got %q, want %q", &out, want)
+	}
+
+	// One that nobody takes ends. The line break keeps this command from taking it.
+	u.Sh(id, `
+		while grep -lsF "$NOMAD_ALLOC_ID" /proc/[0-9]*/environ | sed s/environ/cmdline/ | xargs grep -qs 'usher[_]line'; do sleep 0.5; done`)
+}
+
 // checkCopies is what cp must do under every driver.
 func checkCopies(t *testing.T, u *installation, id string) {
 	const odd = "-a $(b) 'c'"

@@ -32,6 +32,7 @@ func TestExecAndCpUnderRawExecWithTheShippedPolicy(t *testing.T) {
 	id := ana.Await(ana.Submit("box", nil).ID, "claimed").ID
 	checkCommands(t, ana, id)
 	checkCopies(t, ana, id)
+	checkSpares(t, ana, id)
 
 	options = underPolicy(t, stack, policy)
 	options.Name = root.Name
@@ -99,6 +100,15 @@ func TestAnOwnerReachesOnlyInsideTheirOwnRequest(t *testing.T) {
 	})
 
 	broken := root.Allocations(hers)[0].ID
+	wantOwn(ana, "mine", hers) // That leaves a spare shell, which must not be used after the restart.
+	if err := root.Stack.Nomad().Allocations().Restart(&nomad.Allocation{ID: broken}, "main", nil); err != nil {
+		t.Fatal(err)
+	}
+	teststack.Eventually(t, "the task runs again", func() bool {
+		task := root.Allocations(hers)[0].TaskStates["main"]
+		return task != nil && task.Restarts > 0 && task.State == "running"
+	})
+	wantOwn(ana, "mine", hers)
 	if _, err := root.Stack.Nomad().Allocations().Stop(&nomad.Allocation{ID: broken}, nil); err != nil {
 		t.Fatal(err)
 	}

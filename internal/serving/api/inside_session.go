@@ -86,7 +86,7 @@ func (s *Server) serveSession(c *gin.Context, r *queue.Request, at located, comm
 		})
 	})
 
-	code, tidy, err := shell.Run(ctx, s.Nomad, at.Task, command)
+	code, tidy, err := shell.Run(ctx, s.Nomad, &s.spares, at.Task, command)
 	end(nil)
 	helpers.Go(tidy)
 	defer time.AfterFunc(farewell, disconnect).Stop()
@@ -97,6 +97,9 @@ func (s *Server) serveSession(c *gin.Context, r *queue.Request, at located, comm
 	}
 	last, _ := json.Marshal(ending) // It is numbers and text.
 	_, _ = channel{connected, conn, inside.End}.Write(last)
+	if err == nil && command.Terminal == "" {
+		go s.spares.Keep(s.draining, s.Nomad, at.Task)
+	}
 	helpers.Wait() // The client closes first, or input that is still on its way would reset the connection.
 }
 

@@ -34,6 +34,7 @@ import (
 	"github.com/usherq/usher/internal/serving/trend"
 	"github.com/usherq/usher/internal/serving/webhook"
 	"github.com/usherq/usher/internal/store/kept"
+	"github.com/usherq/usher/internal/workload/shell"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
 )
@@ -99,6 +100,7 @@ type Server struct {
 	// heartbeat is how often an open stream is kept alive and its token checked.
 	heartbeat time.Duration
 	sessions  sessionCount
+	spares    shell.Spares
 
 	draining context.Context
 	drain    context.CancelFunc

@@ -30,9 +30,13 @@ func (r Refusal) Error() string { return string(r) }
 
 // link is one of Nomad's exec sessions. Nomad's own client is not used for it: that cannot
 // share Usher's transport, tries the node's address first, and ignores a writer's errors.
-type link struct{ conn *websocket.Conn }
+type link struct {
+	conn *websocket.Conn
+	// ahead, if set, gives the next frame.
+	ahead func(context.Context) (api.ExecStreamingOutput, error)
+}
 
-func dial(ctx context.Context, nomad backstage.Nomad, task workload.Task, args []string, terminal bool) (link, error) {
+func dial(ctx context.Context, nomad backstage.Nomad, task workload.Task, args []string, terminal bool) (*link, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	command, _ := json.Marshal(args) // They are strings.
@@ -46,25 +50,50 @@ func dial(ctx context.Context, nomad backstage.Nomad, task workload.Task, args [
 		err = unreached.Err // The address has the command, which may hold a secret.
 	}
 	if err != nil {
-		return link{}, fmt.Errorf("open a session with Nomad: %w", err)
+		return nil, fmt.Errorf("open a session with Nomad: %w", err)
 	}
 	conn.SetReadLimit(longestFrame)
-	return link{conn}, nil
+	return &link{conn: conn}, nil
 }
 
-func (l link) close() { _ = l.conn.CloseNow() }
+func (l *link) close() { _ = l.conn.CloseNow() }
 
 // send drops its error, since receive then has a better one.
-func (l link) send(ctx context.Context, frame api.ExecStreamingInput) {
+func (l *link) send(ctx context.Context, frame api.ExecStreamingInput) {
 	_ = wsjson.Write(ctx, l.conn, frame)
 }
 
 // sendInput ends the input if there is no data.
-func (l link) sendInput(ctx context.Context, data []byte) {
+func (l *link) sendInput(ctx context.Context, data []byte) {
 	l.send(ctx, api.ExecStreamingInput{Stdin: &api.ExecStreamingIOOperation{Data: data, Close: len(data) == 0}})
 }
 
-func (l link) receive(ctx context.Context) (frame api.ExecStreamingOutput, err error) {
+// readAhead begins to read the next frame, which receive will return. The channel is closed once that or an error has come.
+func (l *link) readAhead() <-chan struct{} {
+	var frame api.ExecStreamingOutput
+	var err error
+	done := make(chan struct{})
+	go func() {
+		defer close(done)
+		frame, err = l.read(context.Background())
+	}()
+	l.ahead = func(ctx context.Context) (api.ExecStreamingOutput, error) {
+		defer context.AfterFunc(ctx, l.close)()
+		<-done
+		return frame, err
+	}
+	return done
+}
+
+func (l *link) receive(ctx context.Context) (api.ExecStreamingOutput, error) {
+	if ahead := l.ahead; ahead != nil {
+		l.ahead = nil
+		return ahead(ctx)
+	}
+	return l.read(ctx)
+}
+
+func (l *link) read(ctx context.Context) (frame api.ExecStreamingOutput, err error) {
 	err = wsjson.Read(ctx, l.conn, &frame)
 	if closed, ok := errors.AsType[websocket.CloseError](err); ok && closed.Reason != "" {
 		return frame, Refusal(closed.Reason)
@@ -73,7 +102,7 @@ func (l link) receive(ctx context.Context) (frame api.ExecStreamingOutput, err e
 }
 
 // awaitExit discards what is left of the output.
-func (l link) awaitExit(ctx context.Context) {
+func (l *link) awaitExit(ctx context.Context) {
 	for {
 		if frame, err := l.receive(ctx); err != nil || frame.Exited {
 			return

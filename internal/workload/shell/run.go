@@ -60,25 +60,26 @@ type Input struct {
 
 // Run runs a command and returns its exit code. If the context ends first, the command and what it has started are
 // signalled. Call tidy, which does that and may take some seconds, after passing the answer on.
-func Run(ctx context.Context, nomad backstage.Nomad, task workload.Task, command Command) (code int, tidy func(), err error) {
-	s := &session{Command: command, nomad: nomad, task: task, mark: rand.Text()}
-	code, err = s.run(ctx, command.underShell(s.mark))
+func Run(ctx context.Context, nomad backstage.Nomad, spares *Spares, task workload.Task, command Command) (code int, tidy func(), err error) {
+	s := &session{Command: command, nomad: nomad, spares: spares, task: task, mark: rand.Text()}
+	code, err = s.run(ctx)
 	if errors.Is(err, errNoShell) && !command.NeedsShell {
 		s.tidy()
 		s = &session{Command: command, nomad: nomad, task: task}
-		code, err = s.run(ctx, command.Args)
+		code, err = s.run(ctx)
 	}
 	return code, s.tidy, err
 }
 
 type session struct {
 	Command
-	nomad backstage.Nomad
-	task  workload.Task
+	nomad  backstage.Nomad
+	spares *Spares
+	task   workload.Task
 	// mark is empty for a command that runs without the shell.
 	mark string
 
-	link link
+	link *link
 	// lasting outlives the caller, since a websocket is closed along with the context of a read or a write.
 	lasting context.Context
 	close   context.CancelFunc
@@ -92,10 +93,23 @@ type session struct {
 	forwarding sync.WaitGroup
 }
 
-func (s *session) run(ctx context.Context, args []string) (_ int, err error) {
+func (s *session) open() (*link, error) {
+	if s.mark == "" {
+		return dial(s.lasting, s.nomad, s.task, s.Args, s.Terminal != "")
+	}
+	text, args := s.underShell(s.mark)
+	if s.Terminal == "" {
+		if spare := s.spares.take(s.lasting, s.task, args); spare != nil {
+			return spare, nil
+		}
+	}
+	return dial(s.lasting, s.nomad, s.task, script(text, args...), s.Terminal != "")
+}
+
+func (s *session) run(ctx context.Context) (_ int, err error) {
 	// Once Nomad has the call the command runs, so that is seen through even if the caller leaves.
 	s.lasting, s.close = context.WithCancel(context.WithoutCancel(ctx))
-	if s.link, err = dial(s.lasting, s.nomad, s.task, args, s.Terminal != ""); err != nil {
+	if s.link, err = s.open(); err != nil {
 		return 0, err
 	}
 	s.started, s.finished = make(chan struct{}), make(chan struct{})

@@ -8,9 +8,10 @@ import (
 
 // The scripts are constants. What a caller gives reaches them only as arguments, so it stays text.
 const (
-	// begin marks the shell's process ID, and goes to the task's folder.
-	begin = `mark=$1; shift
-printf '\377%s%010d' "$mark" $$
+	// begin marks the shell's process ID, and goes to the task's folder. Variables that are set before
+	// the command starts have a prefix, so as not to change one of the task's.
+	begin = `usher_mark=$1; shift
+printf '\377%s%010d' "$usher_mark" $$
 cd "${NOMAD_TASK_DIR%/*}/" 2>/dev/null
 `
 	// The size is set here because Nomad sets it only after the command has started.
@@ -19,15 +20,19 @@ exec "$@"`
 
 	// The shell marks the end of both outputs, and stays until the input has the mark too. If the
 	// input has ended before, it can only give a container's output some time to arrive.
-	onPipes = begin + `input=$1; shift
+	onPipes = begin + `usher_input=$1; shift
 exec 3>&2 2>/dev/null
-(exec 2>&3 3>&-; [ "$input" = true ] || exec </dev/null; exec "$@")
+(exec 2>&3 3>&-; [ "$usher_input" = true ] || exec </dev/null; exec "$@")
 code=$?
-printf '\377%s%010d' "$mark" $code
-printf '\377%s%010d' "$mark" $code >&3
-while read -r line; do [ "$line" != "$mark" ] || exit $code; done
+printf '\377%s%010d' "$usher_mark" $code
+printf '\377%s%010d' "$usher_mark" $code >&3
+while read -r line; do [ "$line" != "$usher_mark" ] || exit $code; done
 [ "$NOMAD_TASK_DIR" != /local ] || sleep 5
 exit $code`
+
+	// readArguments is for a shell that starts before its command is known. Each comes as a line, after a plus.
+	readArguments = `while IFS= read -r usher_line || exit; [ "$usher_line" ]; do set -- "$@" "${usher_line#+}"; done
+`
 
 	// stopTree signals a process and its descendants. Under raw_exec they have no process group of their own.
 	stopTree = `tree=" $1 " before=
@@ -65,11 +70,12 @@ func script(text string, args ...string) []string {
 	return append([]string{"/bin/sh", "-c", text, "sh"}, args...)
 }
 
-func (c *Command) underShell(mark string) []string {
+// underShell returns the script that runs a command, and its arguments.
+func (c *Command) underShell(mark string) (text string, args []string) {
 	if c.Terminal == "" {
-		return append(script(onPipes, mark, strconv.FormatBool(c.Stdin)), c.Args...)
+		return onPipes, append([]string{mark, strconv.FormatBool(c.Stdin)}, c.Args...)
 	}
-	return append(script(onTerminal, mark, c.Terminal, strconv.Itoa(c.Size.Height), strconv.Itoa(c.Size.Width)), c.Args...)
+	return onTerminal, append([]string{mark, c.Terminal, strconv.Itoa(c.Size.Height), strconv.Itoa(c.Size.Width)}, c.Args...)
 }
 
 // Unpack is the command that takes a tar archive of one file or folder with this name, and puts that at
