@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"time"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 type releaseArgs struct {
@@ -16,11 +18,13 @@ type releaseArgs struct {
 type retryArgs struct {
 	ID      string `json:"id"`
 	Limited bool   `json:"limited"`
+	IfState string `json:"if_state,omitempty"`
 }
 
 type reorderArgs struct {
 	ID       string `json:"id"`
 	Priority int    `json:"priority,omitempty"`
+	IfState  string `json:"if_state,omitempty"`
 }
 
 type prolongArgs struct {
@@ -57,12 +61,12 @@ func (q *Queue) Release(ctx context.Context, id string, options ReleaseOptions) 
 // Retry puts a failed request at the back of the list, with a new budget. For an
 // array, ended or not, it does that with the members that have failed.
 func (q *Queue) Retry(ctx context.Context, id string) (Request, error) {
-	return retryScript.run(ctx, q, retryArgs{ID: id})
+	return retryScript.run(ctx, q, retryArgs{ID: id, IfState: backstage.SeenStateOf(ctx)})
 }
 
 // MoveToFront puts a waiting request before all others, whatever their priority.
 func (q *Queue) MoveToFront(ctx context.Context, id string) (Request, error) {
-	return reorderScript.run(ctx, q, reorderArgs{ID: id})
+	return reorderScript.run(ctx, q, reorderArgs{ID: id, IfState: backstage.SeenStateOf(ctx)})
 }
 
 // SetPriority gives a waiting request its owner's next turn at another priority.
@@ -70,7 +74,7 @@ func (q *Queue) SetPriority(ctx context.Context, id string, priority int) (Reque
 	if err := checkPriority(priority); err != nil {
 		return Request{}, err
 	}
-	return reorderScript.run(ctx, q, reorderArgs{ID: id, Priority: priority})
+	return reorderScript.run(ctx, q, reorderArgs{ID: id, Priority: priority, IfState: backstage.SeenStateOf(ctx)})
 }
 
 // Activity says that a request is still in use, which restarts its idle timer.

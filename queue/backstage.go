@@ -13,7 +13,7 @@ func init() {
 		return err
 	}
 	backstage.RetryWithinLimits = func(ctx context.Context, q any, id string) (any, error) {
-		return retryScript.run(ctx, q.(*Queue), retryArgs{ID: id, Limited: true})
+		return retryScript.run(ctx, q.(*Queue), retryArgs{ID: id, Limited: true, IfState: backstage.SeenStateOf(ctx)})
 	}
 	backstage.ListOf = func(q any) any {
 		return backstage.List[Settings, Head, Waiter, Environment, *Admission](backstageList{q.(*Queue)})

@@ -15,8 +15,9 @@ func init() {
 type sleeper struct{ q *Queue }
 
 type sleepArgs struct {
-	ID     string `json:"id"`
-	Reason string `json:"reason"`
+	ID      string `json:"id"`
+	Reason  string `json:"reason"`
+	IfState string `json:"if_state,omitempty"`
 }
 
 var (
@@ -25,11 +26,11 @@ var (
 )
 
 func (s sleeper) Sleep(ctx context.Context, id, reason string) error {
-	return sleepScript.do(ctx, s.q, sleepArgs{id, reason})
+	return sleepScript.do(ctx, s.q, sleepArgs{id, reason, backstage.SeenStateOf(ctx)})
 }
 
 func (s sleeper) Wake(ctx context.Context, id, reason string) error {
-	return wakeScript.do(ctx, s.q, sleepArgs{id, reason})
+	return wakeScript.do(ctx, s.q, sleepArgs{id, reason, backstage.SeenStateOf(ctx)})
 }
 
 func (s sleeper) Renew(ctx context.Context, id string) error {

@@ -6,6 +6,8 @@ import (
 	"strings"
 
 	"github.com/redis/go-redis/v9"
+
+	"github.com/usherq/usher/internal/base/backstage"
 )
 
 var (
@@ -59,12 +61,15 @@ func (s *Store) Untag(ctx context.Context, name, tag string, options TagOptions)
 		}
 	}
 	entry := Entry{Action: ActionUntag, Tag: tag, Author: options.Author, Message: options.Message}
-	status, reply, err := s.write(ctx, tagScript, name, entry, tag, 0)
+	status, reply, err := s.write(ctx, tagScript, name, entry, tag, 0, backstage.SeenTagOf(ctx))
 	if err != nil {
 		return Entry{}, err
 	}
 	if status == "missing" {
 		return Entry{}, s.notFound(ctx, ref)
+	}
+	if status == "moved" {
+		return Entry{}, refuse(ErrConflict, "%s has moved to revision %s, so it was not removed", ref, reply)
 	}
 	return decodeEntry(reply)
 }

@@ -4,11 +4,12 @@
 -- Reply: its view.
 -- Refusals: not_found if there is no such request; stale if it is in another state; conflict if
 --   others depend on it, without force.
--- Needs: marks, members, stop, view, arrays
+-- Needs: marks, members, stop, view, arrays, seen
 
 local r = load_any_request(arg.id)
 if not r then return refuse_no_request(arg.id) end
-if arg.if_state and arg.if_state ~= r.state then return refuse('stale', 'the request is ' .. r.state) end
+local unseen = check_seen(r)
+if unseen then return refuse('stale', unseen) end
 if is_ending(r) then return view_of(r) end
 local dependants = arg.force and {} or sorted_members(key.dependants(r.id))
 if #dependants > 0 then

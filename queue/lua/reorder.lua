@@ -2,10 +2,11 @@
 -- the front stays there whatever its priority. For an array it moves the members that are on the
 -- list, and those behind them get the priority.
 --
--- Arguments: id; priority, or none for the front.
+-- Arguments: id; priority, or none for the front; if_state, the state that it must be in.
 -- Reply: its view.
--- Refusals: not_found if there is no such request; conflict if it is not on the list.
--- Needs: marks, members, events, lanes, view, arrays
+-- Refusals: not_found if there is no such request; stale if it is in another state; conflict if
+--   it is not on the list.
+-- Needs: marks, members, events, lanes, view, arrays, seen
 
 local function move(r)
   local is_listed, detail = r.state == 'waiting', 'moved to the front'
@@ -24,6 +25,8 @@ end
 
 local r = load_any_request(arg.id)
 if not r then return refuse_no_request(arg.id) end
+local unseen = check_seen(r)
+if unseen then return refuse('stale', unseen) end
 if r.state ~= 'waiting' and not (r.total and r.state == 'starting') then
   return refuse('conflict', 'only a waiting request can be moved; this one is ' .. r.state)
 end

@@ -1,15 +1,18 @@
 -- Puts a failed request at the back of the list, with a new budget. For an array, ended or not, it
 -- does that with the members that have failed.
 --
--- Arguments: id; limited, if the limits on waiting requests apply.
+-- Arguments: id; limited, if the limits on waiting requests apply; if_state, the state that it must be in.
 -- Reply: its view.
 -- Refusals: not_found if there is no such request; conflict if it has not failed, its invitation has
---   ended, or what it comes after has still not ended as it must; name_taken; limit.
--- Needs: waiting, members, lanes, stop, view, arrays, after
+--   ended, or what it comes after has still not ended as it must; name_taken; limit; stale if
+--   it is in another state.
+-- Needs: waiting, members, lanes, stop, view, arrays, after, seen
 
 local asked = load_any_request(arg.id)
 local r = asked and load_request(asked.parent) or asked
 if not r or r.forgotten then return refuse_no_request(arg.id) end
+local unseen = check_seen(asked)
+if unseen then return refuse('stale', unseen) end
 if asked.state ~= 'failed' and not asked.total then
   return refuse('conflict', 'only a failed request can be retried; this one is ' .. asked.state)
 end

@@ -1,10 +1,11 @@
 -- Puts a request that is asleep on the list, behind any that it depends on and that are asleep too.
 -- One that is on its way to sleep goes on the list when its jobs have stopped.
 --
--- Arguments: id, reason.
+-- Arguments: id, reason; if_state, the state that it must be in.
 -- Reply: 1, also if it is awake.
--- Refusals: not_found if there is no such request; ended; limit if it may not wait.
--- Needs: waiting, members, lanes
+-- Refusals: not_found if there is no such request; stale if it is in another state; ended;
+--   limit if it may not wait.
+-- Needs: waiting, members, lanes, seen
 
 -- Any beyond so many are woken by the stages that need them.
 local dependencies_left = 32
@@ -28,6 +29,8 @@ end
 
 local r = load_any_request(arg.id)
 if not r then return refuse_no_request(arg.id) end
+local unseen = check_seen(r)
+if unseen then return refuse('stale', unseen) end
 if is_ending(r) then return refuse('ended', 'the request is ' .. r.state .. ' and cannot be woken') end
 local full = r.state == 'asleep' and check_waiting(r)
 if full then return refuse('limit', full) end

@@ -99,6 +99,7 @@ func (s *Server) getRequest(ctx context.Context, in *getRequestInput) (*reply[wi
 type releaseInput struct {
 	RequestRef
 	Patience
+	StateGuard
 	Force bool `query:"force" doc:"Release it even though other requests depend on it."`
 }
 
@@ -111,7 +112,7 @@ func (s *Server) release(ctx context.Context, in *releaseInput) (*reply[wire.Req
 	if err != nil {
 		return nil, err
 	}
-	if r, err = s.Queue.Release(ctx, r.ID, queue.ReleaseOptions{Reason: doneBy(ctx, "released"), Force: in.Force}); err != nil {
+	if r, err = s.Queue.Release(ctx, r.ID, queue.ReleaseOptions{Reason: doneBy(ctx, "released"), Force: in.Force, IfState: in.IfState}); err != nil {
 		return nil, err
 	}
 	return s.answerWith(ctx, s.await(ctx, r, wait, queue.Request.Ended), nil)

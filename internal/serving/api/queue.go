@@ -58,16 +58,22 @@ func (s *Server) waitingList(ctx context.Context, in *Listing) (*reply[wire.Wait
 	return &reply[wire.WaitingList]{list}, nil
 }
 
-func (s *Server) moveToFront(ctx context.Context, in *RequestRef) (*reply[wire.Request], error) {
-	return s.act(ctx, *in, s.Queue.MoveToFront)
+type guardedInput struct {
+	RequestRef
+	StateGuard
+}
+
+func (s *Server) moveToFront(ctx context.Context, in *guardedInput) (*reply[wire.Request], error) {
+	return s.act(in.guarded(ctx), in.RequestRef, s.Queue.MoveToFront)
 }
 
 // retry holds an owner to what a new request would have to pass.
-func (s *Server) retry(ctx context.Context, in *RequestRef) (*reply[wire.Request], error) {
+func (s *Server) retry(ctx context.Context, in *guardedInput) (*reply[wire.Request], error) {
+	ctx = in.guarded(ctx)
 	if auth.From(ctx).Is(auth.Operator) {
-		return s.act(ctx, *in, s.Queue.Retry)
+		return s.act(ctx, in.RequestRef, s.Queue.Retry)
 	}
-	r, err := s.find(ctx, *in)
+	r, err := s.find(ctx, in.RequestRef)
 	if err != nil {
 		return nil, err
 	}
@@ -83,6 +89,7 @@ func (s *Server) retry(ctx context.Context, in *RequestRef) (*reply[wire.Request
 
 type setPriorityInput struct {
 	RequestRef
+	StateGuard
 	Body wire.NewPriority
 }
 
@@ -91,7 +98,7 @@ func (s *Server) setPriority(ctx context.Context, in *setPriorityInput) (*reply[
 	if err != nil {
 		return nil, err
 	}
-	return s.act(ctx, in.RequestRef, func(ctx context.Context, id string) (queue.Request, error) {
+	return s.act(in.guarded(ctx), in.RequestRef, func(ctx context.Context, id string) (queue.Request, error) {
 		return s.Queue.SetPriority(ctx, id, priority)
 	})
 }

@@ -90,6 +90,15 @@ type RequestRef struct {
 	Owner string `query:"owner" doc:"Whose name it is, if not the caller's."`
 }
 
+// StateGuard is the parameter that holds an action to the state in which its caller saw the request.
+type StateGuard struct {
+	IfState string `query:"if_state" enum:"waiting,starting,pending,claimed,stopping,asleep,released,completed,failed" doc:"Do nothing, and answer 409, unless the request is in this state."`
+}
+
+func (g StateGuard) guarded(ctx context.Context) context.Context {
+	return backstage.WithSeenState(ctx, g.IfState)
+}
+
 // find returns the request if the caller may act on it. Someone else's looks
 // like one that does not exist.
 func (s *Server) find(ctx context.Context, ref RequestRef) (queue.Request, error) {

@@ -20,6 +20,7 @@ func (s *Server) sleepRoutes() {
 type sleepInput struct {
 	RequestRef
 	Patience
+	StateGuard
 }
 
 func (s *Server) sleep(ctx context.Context, in *sleepInput) (*reply[wire.Request], error) {
@@ -41,7 +42,7 @@ func (s *Server) actAndAwait(ctx context.Context, in *sleepInput, done func(queu
 		return nil, err
 	}
 	return s.act(ctx, in.RequestRef, func(ctx context.Context, id string) (queue.Request, error) {
-		if err := action(ctx, id); err != nil {
+		if err := action(in.guarded(ctx), id); err != nil {
 			return queue.Request{}, err
 		}
 		r, err := s.Queue.Get(ctx, id)

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
@@ -29,7 +30,8 @@ type moveTagInput struct {
 
 type removeTagInput struct {
 	TemplatePath
-	Tag string `path:"tag"`
+	Tag        string `path:"tag"`
+	IfRevision int    `query:"if_revision" minimum:"0" doc:"Do nothing, and answer 412, if the tag points at another revision."`
 }
 
 type retractInput struct {
@@ -130,7 +132,7 @@ func (s *Server) moveTag(ctx context.Context, in *moveTagInput) (*reply[wire.Log
 
 func (s *Server) removeTag(ctx context.Context, in *removeTagInput) (*reply[wire.Logged], error) {
 	return s.logChange(ctx, in.Name, func(author string) (templates.Entry, error) {
-		return s.Templates.Untag(ctx, templateName(in.Name), in.Tag, templates.TagOptions{Author: author})
+		return s.Templates.Untag(backstage.WithSeenTag(ctx, in.IfRevision), templateName(in.Name), in.Tag, templates.TagOptions{Author: author})
 	})
 }
 
