@@ -46,10 +46,9 @@ var tryPage = map[string]func(*testing.T, *page){
 
 // notTried names the other examples, each by some of its text.
 var notTried = map[string][]string{
-	"README.md":                      {"make test"},                   // would run these tests again
-	"docs/design/development.md":     {"go test ./queue", "make sim"}, // likewise
-	"docs/reference/waiting-list.md": {"go test -tags bench"},         // takes minutes, and a quiet machine
-	"docs/reference/operations.md":   {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
+	"README.md":                    {"make test"},                   // would run these tests again
+	"docs/design/development.md":   {"go test ./queue", "make sim"}, // likewise
+	"docs/reference/operations.md": {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
 
 	// These need JupyterLab and PostgreSQL, so programs_*_test.go run them.
 	"docs/guides/class.md":    {"usher dev", "template push", "--class", "invite roster", "usher rollout", "invite revoke"},
