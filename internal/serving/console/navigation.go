@@ -30,22 +30,29 @@ type tabGroup struct {
 
 func tabGroups(me auth.Principal) []tabGroup {
 	const everyone = true
-	author := me.Is(auth.Author)
+	author, operator := me.Is(auth.Author), me.Is(auth.Operator)
 	return []tabGroup{
 		{"Requests", []tab{
 			{"front", "Waiting list", "/", everyone},
 			{"requests", "All requests", "/ui/requests", everyone},
+			{"schedules", "Schedules", "/ui/schedules", everyone},
+			{"sleeping", "Sleep and volumes", "/ui/sleeping", everyone},
 			{"shared", "Shared", "/ui/shared", everyone},
 		}},
 		{"Templates", []tab{
 			{"templates", "Templates", "/ui/templates", everyone},
 			{"builder", "Builder", "/ui/builder", author},
+			{"rollouts", "Rollouts", "/ui/rollouts", operator},
 		}},
 		{"Approvals", []tab{{"approvals", "Approvals", "/ui/approvals", everyone}}},
 		{"Cluster", []tab{
+			{"teams", "Teams", "/ui/teams", everyone},
+			{"usage", "Usage", "/ui/usage", everyone},
+			{"pools", "Warm pools", "/ui/pools", operator},
 			{"registry", "Registry", "/ui/registry", everyone},
 		}},
 		{"Classes", []tab{
+			{"classes", "Classes", "/ui/classes", operator && !me.Unauthenticated}, // An invitation needs authentication.
 			{"invitations", "Invitations", "/ui/invitations", len(me.Seats) > 0},
 		}},
 	}

@@ -1,0 +1,25 @@
+package console
+
+import (
+	"time"
+
+	"github.com/usherq/usher/internal/wire"
+)
+
+type poolsData struct {
+	excerpt[wire.Pool]
+	Windows []wire.Window
+}
+
+func poolsPage(v *visit) (*page, error) {
+	var pools wire.Pools
+	err := v.get("/pools", &pools)
+	data := poolsData{Windows: pools.Windows}
+	if err == nil {
+		data.excerpt, err = excerptOf(v, pools.Items)
+	}
+	return &page{file: "pools.html", Title: "Warm pools", Section: "pools", Live: polled, Data: data}, err
+}
+
+// IsOpen reports whether a window has begun.
+func (poolsData) IsOpen(w wire.Window) bool { return !w.From.After(time.Now()) }
