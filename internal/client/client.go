@@ -137,7 +137,7 @@ func (c *Client) Do(ctx context.Context, call Call, out any) error {
 // Open makes the call and returns a successful response, whose body the caller
 // closes.
 func (c *Client) Open(ctx context.Context, call Call) (*http.Response, error) {
-	return OnAnyReplica(c, func(addr string) (*http.Response, error) { return c.openAt(ctx, addr, call) })
+	return onAnyReplica(c, func(addr string) (*http.Response, error) { return c.openAt(ctx, addr, call) })
 }
 
 func (c *Client) openAt(ctx context.Context, addr string, call Call) (*http.Response, error) {

@@ -44,9 +44,9 @@ func (r *replicas) leave(addr string) {
 	r.current.CompareAndSwap(int32(i), int32((i+1)%len(r.addrs)))
 }
 
-// OnAnyReplica makes a call at each address in turn until one takes a connection.
+// onAnyReplica makes a call at each address in turn until one takes a connection.
 // So it sends the call at most once.
-func OnAnyReplica[T any](c *Client, call func(addr string) (T, error)) (result T, err error) {
+func onAnyReplica[T any](c *Client, call func(addr string) (T, error)) (result T, err error) {
 	first := int(c.current.Load())
 	for i := range c.addrs {
 		addr := c.addrs[(first+i)%len(c.addrs)]

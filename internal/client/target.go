@@ -14,7 +14,7 @@ func (c *Client) Inside(request string, use func(inside.Target) error) error {
 	if c.setup != nil {
 		return c.setup
 	}
-	_, err := OnAnyReplica(c, func(addr string) (any, error) {
+	_, err := onAnyReplica(c, func(addr string) (any, error) {
 		target := inside.Target{HTTP: c.http, URL: addr + Path("job", request), Header: http.Header{}, Silence: Silence}
 		if c.options.Token != "" {
 			target.Header.Set("Authorization", "Bearer "+c.options.Token)

@@ -58,7 +58,7 @@ func (m Mover) Plans(ctx context.Context, e *engine.Engine, order Order, cursor 
 
 // plan gives the zero Plan for a request with which there is nothing to do.
 func (m Mover) plan(ctx context.Context, e *engine.Engine, order Order, r *queue.Request) (Plan, error) {
-	move, err := m.Move(ctx, order, r)
+	move, err := m.move(ctx, order, r)
 	if err != nil || move.Done {
 		return Plan{}, err
 	}

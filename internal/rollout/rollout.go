@@ -71,8 +71,8 @@ type Move struct {
 	Skipped, Refused string
 }
 
-// Move changes nothing. Its error is an outage.
-func (m Mover) Move(ctx context.Context, order Order, r *queue.Request) (Move, error) {
+// move changes nothing. Its error is an outage.
+func (m Mover) move(ctx context.Context, order Order, r *queue.Request) (Move, error) {
 	if r.Ending() {
 		return Move{Done: true}, nil
 	}

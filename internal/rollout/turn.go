@@ -60,7 +60,7 @@ func (t *turn) selectSome(ctx context.Context) error {
 		return err
 	}
 	for _, request := range page.Items {
-		move, err := t.Move(ctx, r.Order, &request)
+		move, err := t.move(ctx, r.Order, &request)
 		if err != nil {
 			return err
 		}
@@ -197,7 +197,7 @@ func (t *turn) offerChange(ctx context.Context, item course.Item) (sent bool, _ 
 // moveOf gives what a request is to become: on the way back, just what it was.
 func (t *turn) moveOf(ctx context.Context, request *queue.Request) (move Move, _ error) {
 	if !t.rollout.Back {
-		return t.Move(ctx, t.rollout.Order, request)
+		return t.move(ctx, t.rollout.Order, request)
 	}
 	before, err := t.stored.Before(ctx, t.rollout.ID, request.ID)
 	if err == nil {

@@ -32,11 +32,11 @@ type Order struct {
 	MakeWay func() error
 }
 
-// Refusal is an error of Runner.Submit that trying again would not mend.
-type Refusal struct{ error }
+// refusal is an error of Runner.Submit that trying again would not mend.
+type refusal struct{ error }
 
-// Refuse marks an error as a Refusal.
-func Refuse(err error) error { return Refusal{err} }
+// Refuse marks an error as a refusal.
+func Refuse(err error) error { return refusal{err} }
 
 // Runner makes the requests of the schedules that are due. Every replica has one.
 type Runner struct {
@@ -98,7 +98,7 @@ func (r Runner) advance(ctx context.Context, s *Schedule, now time.Time) error {
 		}
 		// If the request was made after all, the write below is stale.
 		s.Error, s.ErrorFor = err.Error(), d.Due
-		if !errors.As(err, new(Refusal)) {
+		if !errors.As(err, new(refusal)) {
 			s.Cursor, s.Next, due = d.Due.Add(-time.Millisecond), d.Due, now.Add(retryAfter)
 		}
 	}

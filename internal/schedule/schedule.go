@@ -47,8 +47,8 @@ func (t Timing) Rules() (timetable.Rules, error) {
 	return timetable.Rules{Times: times, Overlap: t.Overlap, Missed: t.Missed}, err
 }
 
-// SameTimes reports whether two timings name their times in the same words.
-func (t Timing) SameTimes(other Timing) bool {
+// sameTimes reports whether two timings name their times in the same words.
+func (t Timing) sameTimes(other Timing) bool {
 	return slices.Equal(t.Crons, other.Crons) && t.Zone == other.Zone
 }
 

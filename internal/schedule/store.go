@@ -105,7 +105,7 @@ func (s *Schedule) findNext(was Schedule, now time.Time) error {
 	if err != nil {
 		return err
 	}
-	begins := !was.On || !was.SameTimes(s.Timing)
+	begins := !was.On || !was.sameTimes(s.Timing)
 	if begins && now.After(s.Cursor) {
 		s.Cursor = now
 	}

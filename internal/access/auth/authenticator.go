@@ -55,8 +55,8 @@ func New(options Options) (*Authenticator, error) {
 	if options.MaxPriority == 0 {
 		options.MaxPriority = DefaultMaxPriority
 	}
-	if options.MaxPriority < 1 || options.MaxPriority > HighestPriority {
-		return nil, fmt.Errorf("the priority ceiling must be from 1 to %d, not %d", HighestPriority, options.MaxPriority)
+	if options.MaxPriority < 1 || options.MaxPriority > highestPriority {
+		return nil, fmt.Errorf("the priority ceiling must be from 1 to %d, not %d", highestPriority, options.MaxPriority)
 	}
 	if options.On() && (options.Ring == nil || options.Invitations == nil) {
 		return nil, errors.New("authentication needs the key ring and the invitations")
@@ -76,7 +76,7 @@ func (a *Authenticator) On() bool { return a.options.On() }
 // nothing at all, so in those two cases a foreign page's calls are refused.
 func (a *Authenticator) Authenticate(r *http.Request) (Principal, error) {
 	if !a.On() {
-		if err := CheckLocal(r, a.options.Hosts); err != nil {
+		if err := checkLocal(r, a.options.Hosts); err != nil {
 			return Principal{}, err
 		}
 		return Anonymous(), nil

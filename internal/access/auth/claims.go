@@ -28,7 +28,7 @@ type claims struct {
 func (c claims) principal() Principal {
 	return Principal{
 		Subject: c.Subject, Roles: c.Roles, Groups: c.Groups, OwnerPrefix: c.OwnerPrefix,
-		Templates: c.Templates, MaxPriority: min(c.MaxPriority, HighestPriority),
+		Templates: c.Templates, MaxPriority: min(c.MaxPriority, highestPriority),
 	}
 }
 
@@ -45,8 +45,8 @@ func (g Grant) Check() error {
 		return errors.New("a token needs a subject: the name of its holder")
 	case g.Lifetime <= 0:
 		return errors.New("a token needs a lifetime above zero, such as 24h")
-	case g.MaxPriority < 0 || g.MaxPriority > HighestPriority:
-		return fmt.Errorf("the highest priority must be from 1 to %d, not %d", HighestPriority, g.MaxPriority)
+	case g.MaxPriority < 0 || g.MaxPriority > highestPriority:
+		return fmt.Errorf("the highest priority must be from 1 to %d, not %d", highestPriority, g.MaxPriority)
 	case len(g.Templates) > 0 && (!g.Is(Author) || g.Is(Operator)):
 		return errors.New("template patterns limit an author; give the role author, and not operator")
 	}

@@ -32,9 +32,9 @@ func isLoopback(host string) bool {
 	return err == nil && ip.IsLoopback()
 }
 
-// CheckLocal refuses what a foreign web page can make a browser send to a
+// checkLocal refuses what a foreign web page can make a browser send to a
 // server with no authentication.
-func CheckLocal(r *http.Request, hosts []string) error {
+func checkLocal(r *http.Request, hosts []string) error {
 	if err := CheckHost(r, hosts); err != nil {
 		return err
 	}

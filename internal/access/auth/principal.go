@@ -15,9 +15,9 @@ const (
 	Author   = "author"
 )
 
-// HighestPriority is the top of the range of priorities, and an operator's
+// highestPriority is the top of the range of priorities, and an operator's
 // ceiling.
-const HighestPriority = 100
+const highestPriority = 100
 
 // Principal is a caller. The zero value is nobody, who may do nothing.
 type Principal struct {
@@ -125,7 +125,7 @@ func (p Principal) CanApprove(group, owner string) bool {
 // PriorityCeiling is the highest priority that the caller may give a request.
 func (p Principal) PriorityCeiling() int {
 	if p.Is(Operator) {
-		return HighestPriority
+		return highestPriority
 	}
 	return p.MaxPriority
 }

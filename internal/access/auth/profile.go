@@ -91,7 +91,7 @@ func (o OIDC) admit(account profile) (Principal, error) {
 		Templates: account.list("templates"), OwnerPrefix: account.text("owner_prefix"),
 	}
 	if ceiling, ok := account.with("max_priority")["max_priority"].(float64); ok {
-		p.MaxPriority = int(min(ceiling, HighestPriority))
+		p.MaxPriority = int(min(ceiling, highestPriority))
 	}
 	member := func(group string) bool { return slices.Contains(p.Groups, group) }
 	if slices.ContainsFunc(o.OperatorGroups, member) {

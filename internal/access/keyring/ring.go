@@ -17,8 +17,8 @@ import (
 	"github.com/redis/go-redis/v9"
 )
 
-// Grace is how long a key still verifies after it has left the ring.
-const Grace = 5 * time.Minute
+// grace is how long a key still verifies after it has left the ring.
+const grace = 5 * time.Minute
 
 const (
 	// cacheFor bounds how long a replica goes on trusting a revoked key.
@@ -61,7 +61,7 @@ type snapshot struct {
 
 // New returns the ring of an installation. The keys are made on first use.
 func New(client redis.UniversalClient, prefix string) *Ring {
-	return &Ring{client: client, keys: redisKeys(prefix), grace: Grace, loading: make(chan struct{}, 1)}
+	return &Ring{client: client, keys: redisKeys(prefix), grace: grace, loading: make(chan struct{}, 1)}
 }
 
 // Current returns the key to sign with.

@@ -42,8 +42,8 @@ func (s Secrets) Mask(text string) string {
 	return s.Masker().Replace(text)
 }
 
-// MaskLines returns a copy of the lines with the secrets hidden.
-func (s Secrets) MaskLines(lines []string) []string {
+// maskLines returns a copy of the lines with the secrets hidden.
+func (s Secrets) maskLines(lines []string) []string {
 	masker := s.Masker()
 	lines = slices.Clone(lines)
 	for i, line := range lines {
@@ -54,7 +54,7 @@ func (s Secrets) MaskLines(lines []string) []string {
 
 // MaskFailure hides the secrets in a failure's detail and logs.
 func (s Secrets) MaskFailure(f failure.Failure) failure.Failure {
-	f.Detail, f.Logs = s.Mask(f.Detail), s.MaskLines(f.Logs)
+	f.Detail, f.Logs = s.Mask(f.Detail), s.maskLines(f.Logs)
 	return f
 }
 

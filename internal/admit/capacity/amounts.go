@@ -115,7 +115,7 @@ func UnitOf(d *jobs.Demand) unit {
 	for _, number := range d.Ports {
 		a[Port(number)] = 1
 	}
-	return unit{d, a, BasicsOf(d), MountsOf(d)}
+	return unit{d, a, BasicsOf(d), mountsOf(d)}
 }
 
 // AmountsOn returns what the allocation takes on a node. The result must not be changed.

@@ -192,7 +192,7 @@ func (p *placement) suits(h holding, u unit) bool {
 func (p *placement) suitsSomeGroup(h holding) bool {
 	return slices.ContainsFunc(p.Needs.Stages, func(s StageNeeds) bool {
 		return slices.ContainsFunc(s.Groups, func(d jobs.Demand) bool {
-			return d.Group == h.group && p.suits(h, unit{Demand: &d, mounts: MountsOf(&d)})
+			return d.Group == h.group && p.suits(h, unit{Demand: &d, mounts: mountsOf(&d)})
 		})
 	})
 }

@@ -100,7 +100,7 @@ func (m Mount) resource() resource {
 // has no ID, and whose access mode Nomad ignores.
 // One of Usher's own counts before it is made.
 func (m Mount) countsOn(n *node) bool {
-	return m.Csi || m.isOwn() || IsDynamic(n.HostVolumes[m.Source])
+	return m.Csi || m.isOwn() || isDynamic(n.HostVolumes[m.Source])
 }
 
 func (m Mount) isOwn() bool {
@@ -114,17 +114,17 @@ func (m Mount) MayBeOn(n *api.Node) bool {
 		return len(n.CSINodePlugins) > 0
 	}
 	for name, volume := range n.HostVolumes {
-		if IsDynamic(volume) && (name == m.Source || strings.HasPrefix(name, m.Source) && m.isOwn()) {
+		if isDynamic(volume) && (name == m.Source || strings.HasPrefix(name, m.Source) && m.isOwn()) {
 			return true
 		}
 	}
 	return false
 }
 
-func IsDynamic(volume *api.HostVolumeInfo) bool { return volume != nil && volume.ID != "" }
+func isDynamic(volume *api.HostVolumeInfo) bool { return volume != nil && volume.ID != "" }
 
-// MountsOf lists the mounts of one allocation, given a demand from ResolveVolumes.
-func MountsOf(d *jobs.Demand) []Mount {
+// mountsOf lists the mounts of one allocation, given a demand from ResolveVolumes.
+func mountsOf(d *jobs.Demand) []Mount {
 	var mounts []Mount
 	for _, v := range d.Volumes {
 		if m, matters := mountOf(v); matters {
@@ -208,7 +208,7 @@ func ResolveVolumes(demands map[string][]jobs.Demand, namespace string) map[stri
 			if slices.ContainsFunc(d.Volumes, perAlloc) {
 				counted := min(d.Count, mostPerAlloc)
 				for index := range counted {
-					resolved[stage] = append(resolved[stage], AllocationOf(d, index))
+					resolved[stage] = append(resolved[stage], allocationOf(d, index))
 				}
 				d.Count -= counted
 				if d.Count == 0 {
@@ -222,8 +222,8 @@ func ResolveVolumes(demands map[string][]jobs.Demand, namespace string) map[stri
 	return resolved
 }
 
-// AllocationOf is the demand of one of a group's allocations.
-func AllocationOf(d jobs.Demand, index int) jobs.Demand {
+// allocationOf is the demand of one of a group's allocations.
+func allocationOf(d jobs.Demand, index int) jobs.Demand {
 	hostVolumes := map[string]bool{}
 	maps.Copy(hostVolumes, d.HostVolumes)
 	d.Count, d.Volumes, d.HostVolumes = 1, slices.Clone(d.Volumes), hostVolumes
@@ -254,7 +254,7 @@ func awaitedBy(d *jobs.Demand) []Mount {
 	if len(d.Volumes) == 0 {
 		return nil
 	}
-	return slices.DeleteFunc(MountsOf(d), func(m Mount) bool { return !m.waits() })
+	return slices.DeleteFunc(mountsOf(d), func(m Mount) bool { return !m.waits() })
 }
 
 func (f Footprint) AwaitsVolume() bool { return len(f.Awaited()) > 0 }
@@ -288,5 +288,5 @@ func MountsOfAllocation(alloc *api.Allocation) []Mount {
 	}
 	var index int // an allocation's name is JOB.GROUP[INDEX]
 	_, _ = fmt.Sscanf(alloc.Name[strings.LastIndexByte(alloc.Name, '[')+1:], "%d", &index)
-	return MountsOf(new(AllocationOf(demands[at], index)))
+	return mountsOf(new(allocationOf(demands[at], index)))
 }

@@ -25,8 +25,8 @@ const (
 	Cores  Resource = "cores"
 
 	devicePrefix = "device "
-	// AnyPool is the node pool of a job that may run in every one.
-	AnyPool = "all"
+	// anyPool is the node pool of a job that may run in every one.
+	anyPool = "all"
 )
 
 // Device takes a name as a job gives it: type, vendor/type or vendor/type/model.
@@ -86,7 +86,7 @@ func (c Charge) Worth(need Charge) (worth float64) {
 // NeedsEmptyPool reports whether some of the charge is for a node pool that has no memory in the room.
 func (c Charge) NeedsEmptyPool(room Charge) bool {
 	for key := range c {
-		if key.Pool == AnyPool && len(room) == 0 || key.Pool != AnyPool && room[Key{key.Pool, Memory}] == 0 {
+		if key.Pool == anyPool && len(room) == 0 || key.Pool != anyPool && room[Key{key.Pool, Memory}] == 0 {
 			return true
 		}
 	}

@@ -133,7 +133,7 @@ func (s *Standing) Weigh(c Charge) Amounts {
 		}
 		a[Key{Resource: key.Resource}] += n
 		for _, pool := range s.tree.pools {
-			if key.Pool == pool || key.Pool == AnyPool {
+			if key.Pool == pool || key.Pool == anyPool {
 				a[Key{pool, key.Resource}] += n
 			}
 		}

@@ -158,7 +158,7 @@ func (t *Tree) define(m *team) error {
 	def := t.Teams[m.name]
 	m.pool, m.weight = cmp.Or(def.NodePool, m.parent.pool), cmp.Or(def.Weight, 1)
 	switch {
-	case m.pool == AnyPool:
+	case m.pool == anyPool:
 		return fault("node_pool", "leave it out to count every node pool")
 	case m.parent.pool != "" && m.pool != m.parent.pool:
 		return fault("node_pool", "team %s would be for node pool %q, and its parent %s for %q", m.name, m.pool, m.parent.name, m.parent.pool)

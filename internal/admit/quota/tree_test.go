@@ -48,7 +48,7 @@ func TestTeamsThatCouldNeverBeHonouredAreRefusedWithTheCause(t *testing.T) {
 
 func TestALimitCountsDevicesByTypeCoresAsCPUAndOnlyItsNodePool(t *testing.T) {
 	s := standOn(t, `{"vision": {"node_pool": "gpu", "limit": {"cpu_mhz": 2500, "devices": {"gpu": 8}}}}`, nil)
-	s.Add("vision/", s.Weigh(Charge{{"gpu", Device("nvidia/gpu/a100")}: 6, {AnyPool, Device("gpu")}: 2, {"gpu", Cores}: 2}), true, 1)
+	s.Add("vision/", s.Weigh(Charge{{"gpu", Device("nvidia/gpu/a100")}: 6, {anyPool, Device("gpu")}: 2, {"gpu", Cores}: 2}), true, 1)
 	for want, charge := range map[string]Charge{
 		`team vision holds 8 of its 8 GPUs in node pool "gpu"`:                                 {{"gpu", Device("nvidia/gpu")}: 1, {"gpu", CPU}: 1000},
 		`team vision holds 2000 of its 2500 MHz of CPU in node pool "gpu", and this needs 501`: {{"gpu", CPU}: 501},

@@ -108,7 +108,7 @@ func (s *Stage) partingOutcome() (templates.Outcome, bool) {
 	if s.Phase == Degraded {
 		return templates.Outcome{Outputs: s.Outputs, Sensitive: s.Sensitive}, true
 	}
-	return s.Outcome()
+	return s.outcome()
 }
 
 // advanceParting takes one of the stages that are needed at the end as far as it can go.

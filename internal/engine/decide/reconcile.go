@@ -98,7 +98,7 @@ func (p *pass) advance(def *templates.Stage, s *Stage) {
 		}
 	}
 	if ready && p.converge(def, s, outcomes) {
-		if outcome, ok := s.Outcome(); ok {
+		if outcome, ok := s.outcome(); ok {
 			p.outcomes[s.Name] = outcome
 		}
 	}
@@ -170,7 +170,7 @@ func (p *pass) skip(s *Stage) {
 // refuse fails a stage whose expressions cannot be evaluated.
 func (p *pass) refuse(def *templates.Stage, s *Stage, err error) {
 	if s.Phase == FellBack {
-		p.outcomes[s.Name], _ = s.Outcome()
+		p.outcomes[s.Name], _ = s.outcome()
 		return
 	}
 	if !s.applying() {
@@ -182,8 +182,8 @@ func (p *pass) refuse(def *templates.Stage, s *Stage, err error) {
 	}
 }
 
-// Outcome is what later stages see of this one, once they may start.
-func (s *Stage) Outcome() (templates.Outcome, bool) {
+// outcome is what later stages see of this one, once they may start.
+func (s *Stage) outcome() (templates.Outcome, bool) {
 	switch {
 	case s.Unwanted || s.Phase == Skipped:
 		return templates.Outcome{Skipped: true}, true

@@ -17,8 +17,8 @@ import (
 	"github.com/usherq/usher/templates"
 )
 
-// Never is the Wake of a decision that only news from outside can outdate.
-const Never = time.Duration(1<<63 - 1)
+// never is the Wake of a decision that only news from outside can outdate.
+const never = time.Duration(1<<63 - 1)
 
 // Observed is all that a step may know beside the record.
 type Observed struct {
@@ -141,7 +141,7 @@ type pass struct {
 // Step changes none of its arguments.
 func Step(record *Record, observed Observed, now time.Time) Decision {
 	p := &pass{
-		Record: record.clone(), in: observed, work: observed.Work, now: now, out: Decision{Wake: Never, Canaries: map[string]workload.Canaries{}},
+		Record: record.clone(), in: observed, work: observed.Work, now: now, out: Decision{Wake: never, Canaries: map[string]workload.Canaries{}},
 		outcomes: map[string]templates.Outcome{}, resubmitted: map[string]bool{},
 	}
 	p.Clock += observed.Elapsed

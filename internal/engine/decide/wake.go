@@ -110,5 +110,5 @@ func (s *Stage) LastOutcome() (templates.Outcome, bool) {
 	if s.Phase == Asleep && s.Previous != "" {
 		return templates.Outcome{Outputs: s.Outputs, Sensitive: s.Sensitive}, true
 	}
-	return s.Outcome()
+	return s.outcome()
 }

@@ -27,10 +27,10 @@ const (
 )
 
 const (
-	// Grace is how late a time may be without counting as missed.
-	Grace = time.Minute
-	// MostMadeUp bounds the rule All.
-	MostMadeUp = 100
+	// grace is how late a time may be without counting as missed.
+	grace = time.Minute
+	// mostMadeUp bounds the rule All.
+	mostMadeUp = 100
 )
 
 // Rules is a schedule's timetable.
@@ -61,7 +61,7 @@ func (r Rules) Decide(cursor, now time.Time, live bool) Decision {
 		d.Skipped = fmt.Sprintf("%s: %s", describeSpan(d.Next, last), why)
 		advance(last)
 	}
-	if last := r.Times.allButLast(cursor, now.Add(-Grace), r.countMadeUp(now)); !last.IsZero() {
+	if last := r.Times.allButLast(cursor, now.Add(-grace), r.countMadeUp(now)); !last.IsZero() {
 		skip(last, "missed")
 	}
 	switch {
@@ -79,9 +79,9 @@ func (r Rules) Decide(cursor, now time.Time, live bool) Decision {
 // countMadeUp says how many of the missed times get a request.
 func (r Rules) countMadeUp(now time.Time) int {
 	if r.Missed == All {
-		return MostMadeUp
+		return mostMadeUp
 	}
-	if fresh := r.Times.Next(now.Add(-Grace)); r.Missed == Last && (fresh.IsZero() || fresh.After(now)) {
+	if fresh := r.Times.Next(now.Add(-grace)); r.Missed == Last && (fresh.IsZero() || fresh.After(now)) {
 		return 1
 	}
 	return 0

@@ -125,7 +125,7 @@ func TestTheRuleForMissedTimes(t *testing.T) {
 		{Last, "@hourly", "2027-01-01T05:00:10Z", 1, "2027-01-01T05:00:00Z"},
 		{Last, "0 3 1 1 * 2027", "2028-01-01T00:00:00Z", 1, "2027-01-01T03:00:00Z"},
 		{All, "@hourly", "2027-01-01T05:30:00Z", 5, "2027-01-01T01:00:00Z"},
-		{All, "* * * * * * *", "2037-01-01T00:00:00Z", MostMadeUp + 60, "2036-12-31T23:57:21Z"},
+		{All, "* * * * * * *", "2037-01-01T00:00:00Z", mostMadeUp + 60, "2036-12-31T23:57:21Z"},
 	} {
 		cursor := at("2027-01-01T00:00:00Z")
 		made := catchUp(Rules{timesOf("UTC", c.cron), Allow, c.missed}, &cursor, at(c.now))

@@ -15,8 +15,8 @@ import (
 	"github.com/usherq/usher/stages"
 )
 
-// NoPort is the reason of the pending failure when every TCP port is taken.
-const NoPort = "no_port"
+// noPort is the reason of the pending failure when every TCP port is taken.
+const noPort = "no_port"
 
 // maxBusyPorts bounds how many ports held by other programs one Apply tries.
 const maxBusyPorts = 64
@@ -131,7 +131,7 @@ func (k kind) Apply(ctx context.Context, call stages.Call) (stages.Result, error
 			return stages.Result{}, err
 		}
 		if next.Port == 0 {
-			return failed(&failure.Failure{Class: failure.Pending, Reason: NoPort,
+			return failed(&failure.Failure{Class: failure.Pending, Reason: noPort,
 				Detail: fmt.Sprintf("no port of the gateway's range %s is free", k.options.Ports)}), nil
 		}
 	}

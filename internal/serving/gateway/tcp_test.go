@@ -65,7 +65,7 @@ func TestNoPortIsGivenOutTwiceAndNoneFreeIsPending(t *testing.T) {
 				t.Errorf("%d and %d have the same port", i, other)
 			}
 			holders[result.Outputs["port"]] = i
-		} else if waiting = i; result.Failure.Class != failure.Pending || result.Failure.Reason != NoPort {
+		} else if waiting = i; result.Failure.Class != failure.Pending || result.Failure.Reason != noPort {
 			t.Errorf("got %+v", result.Failure)
 		}
 	}
@@ -86,7 +86,7 @@ func TestAPortThatAnotherProgramHoldsIsPassedOver(t *testing.T) {
 	if port := g.open(call("first", "tcp", "", echo(t, "a")))["port"]; port != ports.High {
 		t.Errorf("got port %v, want %d", port, ports.High)
 	}
-	if result := g.apply(call("second", "tcp", "", echo(t, "b"))); result.Failure == nil || result.Failure.Reason != NoPort {
+	if result := g.apply(call("second", "tcp", "", echo(t, "b"))); result.Failure == nil || result.Failure.Reason != noPort {
 		t.Errorf("got %+v", result)
 	}
 }

@@ -17,15 +17,12 @@ var shared struct {
 }
 
 // Main runs a package's tests from TestMain, stops whatever Shared started, and exits.
-func Main(m *testing.M) { os.Exit(Run(m)) }
-
-// Run is Main for a TestMain that has clean-up of its own: it returns the exit code.
-func Run(m *testing.M) int {
+func Main(m *testing.M) {
 	code := m.Run()
 	if shared.stack != nil {
 		shared.stack.Close()
 	}
-	return code
+	os.Exit(code)
 }
 
 // Shared returns the one stack of this test binary, started on first use.
