@@ -11,6 +11,8 @@ import (
 	"strconv"
 
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/usherq/usher/internal/base/exact"
 )
 
 // sensitiveMark follows a value through every expression that uses it.
@@ -142,13 +144,11 @@ func decodeObject(decoder *json.Decoder, depth int) (any, error) {
 // encodeJSON writes plain data canonically: keys sorted, nothing escaped that
 // need not be.
 func encodeJSON(data any) json.RawMessage {
-	var buffer bytes.Buffer
-	encoder := json.NewEncoder(&buffer)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(data); err != nil {
+	text, err := exact.Marshal(data)
+	if err != nil {
 		return json.RawMessage("null")
 	}
-	return bytes.TrimSuffix(buffer.Bytes(), []byte("\n"))
+	return text
 }
 
 // fromJSON turns what decodeJSON returns into a value.

@@ -8,6 +8,8 @@ import (
 
 	"github.com/agext/levenshtein"
 	"github.com/hashicorp/hcl/v2"
+
+	"github.com/usherq/usher/internal/base/excerpt"
 )
 
 // The errors of a Store, which wraps them with the names concerned.
@@ -158,10 +160,4 @@ func nearest(name string, choices []string) string {
 }
 
 // clip shortens a client's text for use in a message.
-func clip(text string) string {
-	const longest = 80
-	if len(text) <= longest {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longest], "") + "…"
-}
+func clip(text string) string { return excerpt.Of(text, 80) }

@@ -2,13 +2,13 @@ package main
 
 import (
 	"cmp"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/usherq/usher/internal/base/exact"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
@@ -64,11 +64,8 @@ func asText(value any) string {
 	if text, ok := value.(string); ok {
 		return text
 	}
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(value) // it came from JSON
-	return strings.TrimSpace(encoded.String())
+	encoded, _ := exact.Marshal(value) // it came from JSON
+	return string(encoded)
 }
 
 // asPairs gives a map as name=value, in order of name.

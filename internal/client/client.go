@@ -8,7 +8,6 @@ import (
 	"context"
 	"crypto/tls"
 	"crypto/x509"
-	"encoding/json"
 	"fmt"
 	"io"
 	"maps"
@@ -159,15 +158,14 @@ func (c *Client) newRequest(ctx context.Context, addr string, call Call) (*http.
 	if c.setup != nil {
 		return nil, c.setup
 	}
-	var body bytes.Buffer
+	var body []byte
 	if call.Body != nil {
-		encoder := json.NewEncoder(&body)
-		encoder.SetEscapeHTML(false)
-		if err := encoder.Encode(call.Body); err != nil {
+		var err error
+		if body, err = exact.Marshal(call.Body); err != nil {
 			return nil, fmt.Errorf("encode the call: %w", err)
 		}
 	}
-	request, err := http.NewRequestWithContext(ctx, call.Method, addr+call.Path, &body)
+	request, err := http.NewRequestWithContext(ctx, call.Method, addr+call.Path, bytes.NewReader(body))
 	if err != nil {
 		return nil, fmt.Errorf("build the call: %w", err)
 	}

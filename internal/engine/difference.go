@@ -9,6 +9,7 @@ import (
 
 	"github.com/usherq/usher/internal/access/sensitive"
 	"github.com/usherq/usher/internal/base/exact"
+	"github.com/usherq/usher/internal/base/excerpt"
 	"github.com/usherq/usher/internal/engine/decide"
 	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
@@ -56,8 +57,8 @@ func (f fields) shown(path string) any {
 	if cut := strings.LastIndex(path, "."); !ok && cut > 0 && f.shown(path[:cut]) == templates.Mask {
 		return templates.Mask
 	}
-	if text, ok := value.(string); ok && len(text) > longestValue {
-		return strings.ToValidUTF8(text[:longestValue], "") + "…"
+	if text, ok := value.(string); ok {
+		return excerpt.Of(text, longestValue)
 	}
 	return value
 }

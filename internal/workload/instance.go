@@ -11,6 +11,7 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/health"
+	"github.com/usherq/usher/internal/base/duration"
 	"github.com/usherq/usher/jobs"
 	"github.com/usherq/usher/stages"
 )
@@ -194,7 +195,7 @@ func (r *Runner) unfinishedPoststart(environment string, spec *api.TaskGroup, in
 			continue
 		}
 		// The node's clock says when the task began, but not earlier than its allocation ran.
-		began := slices.MaxFunc([]time.Time{state.StartedAt, in.RunningSince}, time.Time.Compare)
+		began := duration.Later(state.StartedAt, in.RunningSince)
 		if !runs(state) || r.before(began.Add(minHealthyTime(spec)), environment) {
 			return task.Name
 		}

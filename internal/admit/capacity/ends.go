@@ -3,6 +3,7 @@ package capacity
 import (
 	"time"
 
+	"github.com/usherq/usher/internal/base/duration"
 	"github.com/usherq/usher/queue"
 )
 
@@ -67,12 +68,12 @@ type Timing struct {
 func (e *Environment) Foresee(observed queue.Observed, now time.Time) {
 	e.Ready, e.Ends = time.Time{}, e.expectedEnd(observed, now)
 	if e.DisplacedFor != "" && !e.Stopping {
-		if gone := Later(e.DisplacedAt.Add(observed.Stop[e.Template]), now.Add(Overdue)); e.Ends.IsZero() || gone.Before(e.Ends) {
+		if gone := duration.Later(e.DisplacedAt.Add(observed.Stop[e.Template]), now.Add(Overdue)); e.Ends.IsZero() || gone.Before(e.Ends) {
 			e.Ends = gone
 		}
 	}
 	if start := observed.Start[e.Template]; e.Starting && !hasOutstayed(e.Admitted, max(start, time.Minute), now) {
-		e.Ready = Later(e.Admitted.Add(start), now.Add(Overdue))
+		e.Ready = duration.Later(e.Admitted.Add(start), now.Add(Overdue))
 	}
 }
 
@@ -89,7 +90,7 @@ func (e *Environment) expectedEnd(observed queue.Observed, now time.Time) time.T
 	case e.Stopping && e.Request != "" && hasOutstayed(t.Stopped, max(stop, longOverdue), now):
 		return time.Time{}
 	case e.Stopping:
-		return Later(t.Stopped.Add(stop), soon)
+		return duration.Later(t.Stopped.Add(stop), soon)
 	case e.Request == "" || t.State == queue.Pending:
 		return time.Time{}
 	}
@@ -97,7 +98,7 @@ func (e *Environment) expectedEnd(observed queue.Observed, now time.Time) time.T
 	if start, seen := observed.Start[e.Template]; !e.Claimed && (!t.Batch || claimed.IsZero()) {
 		claimed = e.Admitted
 		if seen {
-			claimed = Later(e.Admitted.Add(start), now)
+			claimed = duration.Later(e.Admitted.Add(start), now)
 		}
 	}
 	usual := observed.Hold[e.Template]
@@ -107,7 +108,7 @@ func (e *Environment) expectedEnd(observed queue.Observed, now time.Time) time.T
 		}
 	}
 	if e.Claimed && !t.Expires.IsZero() && t.Lease.isLikely(t.Expires.Sub(now)) {
-		return Later(t.Expires.Add(stop), soon)
+		return duration.Later(t.Expires.Add(stop), soon)
 	}
 	if t.Batch && t.Lease.Max > 0 && !hasOutstayed(claimed, t.Lease.Max, now) {
 		return soon.Add(stop)
@@ -117,11 +118,4 @@ func (e *Environment) expectedEnd(observed queue.Observed, now time.Time) time.T
 		return now.Add(usual/2 + stop)
 	}
 	return time.Time{}
-}
-
-func Later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }

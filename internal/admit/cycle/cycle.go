@@ -9,6 +9,7 @@ import (
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/admit/capacity"
 	"github.com/usherq/usher/internal/admit/quota"
+	"github.com/usherq/usher/internal/base/duration"
 )
 
 // mostUnplaced is how many of a template's environments, of whatever shapes,
@@ -344,7 +345,7 @@ func (c *cycle) handleStuck(s *Shape, cause failure.Failure) {
 		n.Reason += fmt.Sprintf("; it fails if that is still so after %s", formatDuration(limit))
 	}
 	c.writeNote(s, n)
-	if limit > 0 && c.Clock.Sub(capacity.Later(time.UnixMilli(n.Stuck), first.Since)) >= limit {
+	if limit > 0 && c.Clock.Sub(duration.Later(time.UnixMilli(n.Stuck), first.Since)) >= limit {
 		verdict.Class = failure.Permanent
 		verdict.Detail += fmt.Sprintf("; gave up after %s", formatDuration(limit))
 		c.Fail = append(c.Fail, refusal{first.ID, verdict})

@@ -28,7 +28,7 @@ func clearedAt(found capacity.Clearing) (at time.Time) {
 		if t.Ends.IsZero() {
 			return time.Time{}
 		}
-		at = capacity.Later(at, t.Ends)
+		at = duration.Later(at, t.Ends)
 	}
 	return at
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/usherq/usher/internal/admit/capacity"
+	"github.com/usherq/usher/internal/base/duration"
 	"github.com/usherq/usher/queue"
 )
 
@@ -44,7 +44,7 @@ func (n Note) passedSince(h Head) (time.Time, bool) {
 	if at < 0 {
 		return time.Time{}, false
 	}
-	return capacity.Later(time.UnixMilli(n.Passes[at].At), h.Since), true
+	return duration.Later(time.UnixMilli(n.Passes[at].At), h.Since), true
 }
 
 // passedBy returns the note with one more pass. Passes that are close in time

@@ -13,6 +13,7 @@ import (
 	"github.com/usherq/usher/internal/admit/capacity"
 	"github.com/usherq/usher/internal/admit/capacity/capacitytest"
 	"github.com/usherq/usher/internal/admit/quota"
+	"github.com/usherq/usher/internal/base/duration"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/jobs"
 )
@@ -268,7 +269,7 @@ func (w *town) preempt(p Preemption) {
 	}
 	for _, other := range w.live {
 		if other.isLeaving() {
-			e.owedBy = capacity.Later(e.owedBy, capacity.Later(other.displacedAt, w.Now).Add(w.stopTime))
+			e.owedBy = duration.Later(e.owedBy, duration.Later(other.displacedAt, w.Now).Add(w.stopTime))
 		}
 	}
 	w.checkVictims(e, p)
@@ -349,7 +350,7 @@ func (w *town) advance(limit time.Time) {
 	next := limit
 	consider := func(at time.Time) {
 		if !at.IsZero() && at.Before(next) {
-			next = capacity.Later(at, w.Now)
+			next = duration.Later(at, w.Now)
 		}
 	}
 	if len(w.coming) > 0 {

@@ -1,4 +1,4 @@
-// Package duration reads a length of time as the API and the command line take it.
+// Package duration reads a length of time as the API and the command line take it, and compares times.
 package duration
 
 import (

@@ -1,5 +1,5 @@
-// Package exact decodes JSON without rounding its numbers, so that an ID above
-// 2^53 passes through Usher unchanged.
+// Package exact reads and writes JSON without rounding its numbers or escaping its
+// text, so that an ID above 2^53, or a script with a < in it, passes through Usher unchanged.
 package exact
 
 import (
@@ -18,6 +18,15 @@ func Unmarshal(text []byte, into any) error {
 	decoder := json.NewDecoder(bytes.NewReader(text))
 	decoder.UseNumber()
 	return decoder.Decode(into)
+}
+
+// Marshal is json.Marshal, but leaves <, > and & as they are.
+func Marshal(value any) ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return bytes.TrimSuffix(text.Bytes(), []byte("\n")), err
 }
 
 // Equal compares two values that Unmarshal gave. A module may write 2 as 2.0.

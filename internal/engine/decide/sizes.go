@@ -2,9 +2,9 @@ package decide
 
 import (
 	"encoding/json"
-	"strings"
 
 	"github.com/usherq/usher/failure"
+	"github.com/usherq/usher/internal/base/excerpt"
 	"github.com/usherq/usher/templates"
 )
 
@@ -84,9 +84,4 @@ func (p *pass) quoteFailure(f failure.Failure) failure.Failure {
 	return f
 }
 
-func shorten(text string) string {
-	if len(text) <= longestText {
-		return text
-	}
-	return strings.ToValidUTF8(text[:longestText], "") + "…"
-}
+func shorten(text string) string { return excerpt.Of(text, longestText) }

@@ -3,8 +3,8 @@ package course
 import (
 	"fmt"
 	"slices"
-	"strings"
 
+	"github.com/usherq/usher/internal/base/excerpt"
 	"github.com/usherq/usher/queue"
 )
 
@@ -87,10 +87,7 @@ func (c *Course) set(item *Item, state ItemState, detail string) {
 		delete(c.Counts, item.State)
 	}
 	c.Counts[state]++
-	if len(detail) > longestDetail {
-		detail = strings.ToValidUTF8(detail[:longestDetail], "") + "…"
-	}
-	if item.State, item.Detail = state, detail; !item.Sent() {
+	if item.State, item.Detail = state, excerpt.Of(detail, longestDetail); !item.Sent() {
 		c.leaveBatch(item)
 	}
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 
+	"github.com/usherq/usher/internal/base/exact"
 	"github.com/usherq/usher/internal/wire"
 )
 
@@ -57,11 +58,8 @@ func withWholeNumbers(registry huma.Registry, schema *huma.Schema, text []byte) 
 	if !changed {
 		return text
 	}
-	var out bytes.Buffer
-	encoder := json.NewEncoder(&out)
-	encoder.SetEscapeHTML(false)
-	_ = encoder.Encode(whole) // all of it came from JSON
-	return out.Bytes()
+	text, _ = exact.Marshal(whole) // all of it came from JSON
+	return text
 }
 
 // mayHaveFloat spares most bodies another parse.

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/usherq/usher/internal/base/duration"
 	"github.com/usherq/usher/internal/base/wait"
 )
 
@@ -94,7 +95,7 @@ func (r *route) ask(ctx context.Context) (latest time.Time, _ error) {
 		if err != nil {
 			return latest, err
 		}
-		latest = later(latest, used)
+		latest = duration.Later(latest, used)
 	}
 	return latest, nil
 }
@@ -140,7 +141,7 @@ func timeIn(value any, field string) (_ time.Time, found bool) {
 		latest, found := time.Time{}, len(value) == 0
 		for _, item := range value {
 			if used, has := timeIn(item, field); has {
-				latest, found = later(latest, used), true
+				latest, found = duration.Later(latest, used), true
 			}
 		}
 		return latest, found
@@ -154,11 +155,4 @@ func timeIn(value any, field string) (_ time.Time, found bool) {
 		return time.UnixMilli(int64(value)), field == ""
 	}
 	return time.Time{}, false
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/usherq/usher/internal/base/duration"
 	"github.com/usherq/usher/queue"
 )
 
@@ -57,10 +58,10 @@ func judge(requests []queue.Request, now time.Time) health {
 	var claimed, failed, admitted time.Time
 	waitedLong := false
 	for _, r := range requests {
-		claimed, admitted = later(claimed, r.ClaimedAt), later(admitted, r.AdmittedAt)
+		claimed, admitted = duration.Later(claimed, r.ClaimedAt), duration.Later(admitted, r.AdmittedAt)
 		switch r.State {
 		case queue.Failed:
-			failed = later(failed, r.EndedAt)
+			failed = duration.Later(failed, r.EndedAt)
 		case queue.Waiting, queue.Pending:
 			waitedLong = waitedLong || now.Sub(r.CreatedAt) > stuckAfter
 		}
@@ -69,11 +70,4 @@ func judge(requests []queue.Request, now time.Time) health {
 		IsHealthy:    claimed.After(failed) || now.Sub(failed) > failureCounts,
 		StuckWaiting: waitedLong && now.Sub(admitted) > stuckAfter,
 	}
-}
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
 }
