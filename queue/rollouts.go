@@ -13,11 +13,6 @@ func init() {
 
 type rollouts struct{ q *Queue }
 
-type readRolloutArgs struct {
-	ID   string `json:"id,omitempty"`
-	Hide int64  `json:"hide,omitempty"`
-}
-
 type listRolloutsArgs struct {
 	After string `json:"after,omitempty"`
 	Limit int    `json:"limit"`
@@ -32,18 +27,18 @@ type rolloutItemsArgs struct {
 }
 
 var (
-	readRolloutScript  = newScript[readRolloutArgs, backstage.RolloutReading]("read_rollout")
+	readRolloutScript  = newScript[readOrTakeArgs, backstage.RolloutReading]("read_rollout")
 	listRolloutsScript = newScript[listRolloutsArgs, []backstage.Rollout]("list_rollouts")
 	rolloutItemsScript = newScript[rolloutItemsArgs, []string]("rollout_items")
 	writeRolloutScript = newScript[backstage.RolloutWrite, done]("write_rollout")
 )
 
 func (r rollouts) Read(ctx context.Context, id string) (backstage.RolloutReading, error) {
-	return readRolloutScript.run(ctx, r.q, readRolloutArgs{ID: id})
+	return readRolloutScript.run(ctx, r.q, readOrTakeArgs{ID: id})
 }
 
 func (r rollouts) Take(ctx context.Context, hide time.Duration) (backstage.RolloutReading, error) {
-	return readRolloutScript.run(ctx, r.q, readRolloutArgs{Hide: hide.Milliseconds()})
+	return readRolloutScript.run(ctx, r.q, readOrTakeArgs{Hide: hide.Milliseconds()})
 }
 
 func (r rollouts) List(ctx context.Context, after string, limit int) ([]backstage.Rollout, error) {

@@ -13,7 +13,8 @@ func init() {
 
 type schedules struct{ q *Queue }
 
-type readScheduleArgs struct {
+// readOrTakeArgs names a schedule or a rollout, or else says how long to hide the one that is due.
+type readOrTakeArgs struct {
 	ID   string `json:"id,omitempty"`
 	Hide int64  `json:"hide,omitempty"`
 }
@@ -25,17 +26,17 @@ type listSchedulesArgs struct {
 }
 
 var (
-	readScheduleScript  = newScript[readScheduleArgs, backstage.ScheduleReading]("read_schedule")
+	readScheduleScript  = newScript[readOrTakeArgs, backstage.ScheduleReading]("read_schedule")
 	listSchedulesScript = newScript[listSchedulesArgs, []backstage.Schedule]("list_schedules")
 	writeScheduleScript = newScript[backstage.ScheduleWrite, done]("write_schedule")
 )
 
 func (s schedules) Read(ctx context.Context, id string) (backstage.ScheduleReading, error) {
-	return readScheduleScript.run(ctx, s.q, readScheduleArgs{ID: id})
+	return readScheduleScript.run(ctx, s.q, readOrTakeArgs{ID: id})
 }
 
 func (s schedules) Take(ctx context.Context, hide time.Duration) (backstage.ScheduleReading, error) {
-	return readScheduleScript.run(ctx, s.q, readScheduleArgs{Hide: hide.Milliseconds()})
+	return readScheduleScript.run(ctx, s.q, readOrTakeArgs{Hide: hide.Milliseconds()})
 }
 
 func (s schedules) List(ctx context.Context, after, before string, limit int) ([]backstage.Schedule, error) {

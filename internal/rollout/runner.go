@@ -14,14 +14,6 @@ import (
 	"github.com/usherq/usher/queue"
 )
 
-const (
-	// retryAfter is how long a rollout waits after the death of the replica that took its turn.
-	retryAfter = 5 * time.Second
-	// longestRest bounds how late a lost hint makes a rollout.
-	longestRest = 15 * time.Second
-	outageRest  = time.Second
-)
-
 // Runner takes the turns of the rollouts that are due. Every replica has one.
 type Runner struct {
 	*Store
@@ -45,14 +37,12 @@ func (r Runner) Run(ctx context.Context) {
 // Take returns the turn of a rollout that is due, or else how long to rest. A turn may
 // be taken however late, and beside another replica's.
 func (r Runner) Take(ctx context.Context) (do func(context.Context) error, rest time.Duration, err error) {
-	reading, err := r.stored.Take(ctx, retryAfter)
+	reading, err := r.stored.Take(ctx, wait.RetryAfter)
 	switch {
 	case err != nil:
-		return nil, outageRest, err
-	case reading.Rollout == nil && reading.Next.IsZero():
-		return nil, longestRest, nil
+		return nil, wait.OutageRest, err
 	case reading.Rollout == nil:
-		return nil, min(reading.Next.Sub(reading.Now), longestRest), nil
+		return nil, wait.RestUntil(reading.Next, reading.Now), nil
 	}
 	t, err := r.newTurn(reading)
 	if err != nil {

@@ -13,15 +13,6 @@ import (
 	"github.com/usherq/usher/queue"
 )
 
-const (
-	// retryAfter is how long a time waits for another try, after a refusal that may
-	// pass or the death of the replica that took it.
-	retryAfter = 5 * time.Second
-	// longestRest bounds how late a lost hint, or a clock that is set forward, makes a request.
-	longestRest = 15 * time.Second
-	outageRest  = time.Second
-)
-
 // Order is one request that a schedule is to make.
 type Order struct {
 	*Schedule
@@ -61,9 +52,9 @@ func (r Runner) Run(ctx context.Context) {
 // Take returns the turn of a schedule that is due, or else how long to rest. A turn may
 // be taken however late, and beside another replica's for the same time.
 func (r Runner) Take(ctx context.Context) (turn func(context.Context) error, rest time.Duration, err error) {
-	reading, err := r.stored.Take(ctx, retryAfter)
+	reading, err := r.stored.Take(ctx, wait.RetryAfter)
 	if err != nil {
-		return nil, outageRest, err
+		return nil, wait.OutageRest, err
 	}
 	s, err := decode(reading.Schedule)
 	switch {
@@ -71,10 +62,8 @@ func (r Runner) Take(ctx context.Context) (turn func(context.Context) error, res
 		return nil, 0, err
 	case s != nil:
 		return func(ctx context.Context) error { return r.advance(ctx, s, reading.Now) }, 0, nil
-	case reading.Next.IsZero():
-		return nil, longestRest, nil
 	}
-	return nil, min(reading.Next.Sub(reading.Now), longestRest), nil
+	return nil, wait.RestUntil(reading.Next, reading.Now), nil
 }
 
 func (r Runner) advance(ctx context.Context, s *Schedule, now time.Time) error {
@@ -99,7 +88,7 @@ func (r Runner) advance(ctx context.Context, s *Schedule, now time.Time) error {
 		// If the request was made after all, the write below is stale.
 		s.Error, s.ErrorFor = err.Error(), d.Due
 		if !errors.As(err, new(refusal)) {
-			s.Cursor, s.Next, due = d.Due.Add(-time.Millisecond), d.Due, now.Add(retryAfter)
+			s.Cursor, s.Next, due = d.Due.Add(-time.Millisecond), d.Due, now.Add(wait.RetryAfter)
 		}
 	}
 	if err := r.stored.Write(ctx, s.encode(due), ""); !errors.Is(err, queue.ErrStale) {
