@@ -153,7 +153,7 @@ func (q *Queue) listMembers(ctx context.Context, filter Filter, cursor string, l
 		if page.Next != "" {
 			from, err := strconv.ParseUint(page.Next, 10, 31)
 			if err != nil {
-				return Page{}, refuse(ErrInvalid, "%q is not a cursor; use the \"next\" of the page before", cursor)
+				return Page{}, refuseCursor(cursor)
 			}
 			args.From = int(from)
 		}

@@ -114,7 +114,7 @@ func readPage[View any](ctx context.Context, q *Queue, list script[listArgs, lis
 		if parts := cursorPattern.FindStringSubmatch(cursor); parts != nil {
 			args.AfterScore, args.AfterMember = parts[1], parts[2]
 		} else if cursor != "" {
-			return listReply[View]{}, refuse(ErrInvalid, "%q is not a cursor; use the \"next\" of the page before", cursor)
+			return listReply[View]{}, refuseCursor(cursor)
 		}
 		args.Limit = min(limit-len(views), longestRead)
 		reply, err := list.run(ctx, q, args)
@@ -133,6 +133,10 @@ func readPage[View any](ctx context.Context, q *Queue, list script[listArgs, lis
 			return reply, nil
 		}
 	}
+}
+
+func refuseCursor(cursor string) error {
+	return refuse(ErrInvalid, "%q is not a cursor; use the \"next\" of the page before", cursor)
 }
 
 func pageSize(limit int) int {

@@ -153,3 +153,14 @@ func (t Turn) Cycle(ctx context.Context) (time.Duration, error) {
 	}
 	return pause, err
 }
+
+// repeat does some work until ctx ends, and pauses in between for at least so long.
+func (a *Admitter) repeat(ctx context.Context, what string, least time.Duration, work func(context.Context) error) {
+	for ctx.Err() == nil {
+		began := time.Now()
+		if err := work(ctx); err != nil && ctx.Err() == nil {
+			a.log.Debug(what, "error", err)
+		}
+		wait.For(ctx, pauseAfter(began, least))
+	}
+}

@@ -9,7 +9,6 @@ import (
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/admit/cycle"
-	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -59,13 +58,7 @@ func newPoolKeeper(a *Admitter) *poolKeeper {
 }
 
 func (k *poolKeeper) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		began := time.Now()
-		if err := k.runOnce(ctx); err != nil && ctx.Err() == nil {
-			k.log.Debug("reading the pools", "error", err)
-		}
-		wait.For(ctx, pauseAfter(began, readPoolsEvery))
-	}
+	k.repeat(ctx, "reading the pools", readPoolsEvery, k.runOnce)
 }
 
 func (k *poolKeeper) runOnce(ctx context.Context) error {

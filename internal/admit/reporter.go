@@ -9,7 +9,6 @@ import (
 
 	"github.com/usherq/usher/internal/admit/quota"
 	"github.com/usherq/usher/internal/base/backstage"
-	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/queue"
 )
 
@@ -53,13 +52,7 @@ type reporter struct {
 }
 
 func (r *reporter) run(ctx context.Context) {
-	for ctx.Err() == nil {
-		began := time.Now()
-		if err := r.runOnce(ctx); err != nil && ctx.Err() == nil {
-			r.log.Debug("reporting on the teams", "error", err)
-		}
-		wait.For(ctx, pauseAfter(began, reportEvery))
-	}
+	r.repeat(ctx, "reporting on the teams", reportEvery, r.runOnce)
 }
 
 func (r *reporter) runOnce(ctx context.Context) error {

@@ -60,7 +60,7 @@ func runningIn(stage string, group *api.TaskGroup, alloc *jobs.Allocation) (task
 	for _, spec := range group.Tasks {
 		task := Task{Stage: stage, Group: *group.Name, Name: spec.Name, Auxiliary: spec.Lifecycle != nil && spec.Lifecycle.Hook != ""}
 		if alloc != nil {
-			if state := alloc.TaskStates[spec.Name]; state != nil && state.State == "dead" {
+			if state := alloc.TaskStates[spec.Name]; state != nil && state.State == taskDead {
 				continue
 			}
 			task.Allocation, task.Namespace = alloc.ID, alloc.Namespace

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/hmac"
-	"crypto/sha256"
 	"encoding/base64"
 	"errors"
 	"net/http"
@@ -142,9 +141,7 @@ func (s storedInvitation) token(id, owner string) string {
 	if !metHere {
 		return guestTokenPrefix + vouch(s.Key, id, owner)
 	}
-	mac := hmac.New(sha256.New, []byte(s.Key))
-	mac.Write([]byte(name))
-	return guestTokenPrefix + id + "." + name + "." + base64.RawURLEncoding.EncodeToString(mac.Sum(nil))
+	return guestTokenPrefix + id + "." + name + "." + base64.RawURLEncoding.EncodeToString(macOf(s.Key, name))
 }
 
 func (s storedInvitation) guest(id, owner string) Principal {

@@ -42,9 +42,13 @@ func ownerOf(class string, student wire.Student) string {
 // vouch returns "SCOPE.OWNER.MAC", which says that its holder is that owner in an
 // invitation or a class. It has no character that mail programs leave off a link.
 func vouch(key, scope, owner string) string {
+	return scope + "." + owner + "." + hex.EncodeToString(macOf(key, scope+"."+owner)[:16])
+}
+
+func macOf(key, text string) []byte {
 	mac := hmac.New(sha256.New, []byte(key))
-	mac.Write([]byte(scope + "." + owner))
-	return scope + "." + owner + "." + hex.EncodeToString(mac.Sum(nil)[:16])
+	mac.Write([]byte(text))
+	return mac.Sum(nil)
 }
 
 // vouchedFor returns the owner in a text that vouch made with this key and scope.

@@ -45,9 +45,7 @@ type signIn struct {
 
 func (s signIn) sign(route, browser string, end int64) string {
 	text := digest(s.Token) + "." + strconv.FormatInt(end, 10)
-	mac := hmac.New(sha256.New, []byte(s.Key))
-	fmt.Fprintf(mac, "%s %q %q", text, route, browser)
-	return text + "." + hex.EncodeToString(mac.Sum(nil))
+	return text + "." + hex.EncodeToString(macOf(s.Key, fmt.Sprintf("%s %q %q", text, route, browser)))
 }
 
 // Ticket returns a ticket that only the browser with this mark can redeem.

@@ -107,6 +107,11 @@ type unit struct {
 }
 
 func UnitOf(d *jobs.Demand) unit {
+	return unit{d, plainAmounts(d), BasicsOf(d), mountsOf(d)}
+}
+
+// plainAmounts returns what an allocation takes on whichever node it is.
+func plainAmounts(d *jobs.Demand) amounts {
 	a := amounts{Allocations: 1}
 	a.add(Memory, d.MemoryMB)
 	a.add(CPU, d.CPU)
@@ -115,7 +120,7 @@ func UnitOf(d *jobs.Demand) unit {
 	for _, number := range d.Ports {
 		a[Port(number)] = 1
 	}
-	return unit{d, a, BasicsOf(d), mountsOf(d)}
+	return a
 }
 
 // AmountsOn returns what the allocation takes on a node. The result must not be changed.
@@ -134,14 +139,7 @@ func (u unit) AmountsOn(n *node) amounts {
 
 // heldBy returns what an existing allocation takes on its node.
 func heldBy(h *jobs.Holding, mounts []Mount, n *node) amounts {
-	a := amounts{Allocations: 1}
-	a.add(Memory, h.MemoryMB)
-	a.add(CPU, h.CPU)
-	a.add(cores, h.Cores)
-	a.add(disk, h.DiskMB)
-	for _, number := range h.Ports {
-		a[Port(number)] = 1
-	}
+	a := plainAmounts(&jobs.Demand{MemoryMB: h.MemoryMB, CPU: h.CPU, Cores: h.Cores, DiskMB: h.DiskMB, Ports: h.Ports})
 	for name, count := range h.Devices {
 		a.add(n.deviceFor(name, count), count)
 	}

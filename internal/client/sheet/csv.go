@@ -20,6 +20,8 @@ const (
 	mostTitles = 20
 )
 
+const badQuotes = `%v; put a value that has a " in quotes, and write that " twice`
+
 var (
 	decimalComma = regexp.MustCompile(`^[-+]?\d+,\d+([eE][-+]?\d+)?$`)
 	// thousands reads as one number in some countries, and as a thousand times less in others.
@@ -46,7 +48,7 @@ func (r reader) readCSV(text string) (sheet Sheet, _ error) {
 			return sheet, nil
 		}
 		if bad, ok := errors.AsType[*csv.ParseError](err); ok {
-			return sheet, r.errorAt(above+bad.StartLine, `%v; put a value that has a " in quotes, and write that " twice`, bad.Err)
+			return sheet, r.errorAt(above+bad.StartLine, badQuotes, bad.Err)
 		}
 		line, _ := records.FieldPos(0)
 		switch line += above; {

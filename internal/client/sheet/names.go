@@ -97,7 +97,7 @@ func (r reader) readRows(text string, bareQuotes bool) (rows []row, _ error) {
 		case errors.Is(err, csv.ErrBareQuote): // Robert "Bob" Ng, as it is pasted
 			return r.readRows(text, true)
 		case bad != nil:
-			return nil, r.errorAt(bad.StartLine, `%v; put a value that has a " in quotes, and write that " twice`, bad.Err)
+			return nil, r.errorAt(bad.StartLine, badQuotes, bad.Err)
 		}
 		line, _ := records.FieldPos(0)
 		for i, cell := range cells {

@@ -118,7 +118,7 @@ func (p *pass) takeRemovalPlan(s *Stage, planned stages.Plan) {
 // spare handles a refusal to let a stage be destroyed. A change is undone; in
 // the end, the resource is left to its owner.
 func (p *pass) spare(s *Stage, rejection failure.Failure) {
-	if p.Change.underWay() && !p.Change.undoing() {
+	if p.tryingChange() {
 		p.rollBack(rejection)
 		return
 	}

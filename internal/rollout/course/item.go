@@ -63,6 +63,8 @@ func (i *Item) Sent() bool { return i.State == Changing || i.State == Reverting 
 
 func (i *Item) goesBack() bool { return i.State == Reverting || i.State == NotReverted }
 
+func (i *Item) owns(change *queue.Change) bool { return change != nil && change.ID == i.Change }
+
 // Add selects a request. Those that run come first: the others take any change at
 // once, and so show nothing about the revision.
 func (c *Course) Add(r *queue.Request) Item {

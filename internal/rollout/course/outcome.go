@@ -19,14 +19,13 @@ func (c *Course) Follow(item *Item, r *queue.Request, reports []queue.ChangeRepo
 			return
 		}
 	}
-	own := func(change *queue.Change) bool { return change != nil && change.ID == item.Change }
 	switch {
 	// A replica of an older release sends no report, and one may also have come since they were read.
 	case r != nil && r.Change != nil && r.Change.ID == item.Change && r.Change.Over():
 		c.conclude(item, r, *r.Change, at)
 	case !item.Sent() || at.Clock.Before(c.Deadline):
-	case r != nil && (own(r.Changing) || own(r.Queued)):
-		c.stopWaiting(item, r, own(r.Changing), at)
+	case r != nil && (item.owns(r.Changing) || item.owns(r.Queued)):
+		c.stopWaiting(item, r, item.owns(r.Changing), at)
 	case r != nil && r.Pool() == item.Gave:
 		c.conclude(item, r, queue.ChangeReport{State: queue.ChangeApplied}, at)
 	default:

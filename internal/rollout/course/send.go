@@ -45,7 +45,7 @@ func (c *Course) Consider(item *Item, sight Sight, at Time) (send bool) {
 	}
 	r := sight.Request
 	// A change would take the place of one that is queued, or build on one that may yet be rolled back.
-	another := func(change *queue.Change) bool { return change != nil && change.ID != item.Change }
+	another := func(change *queue.Change) bool { return change != nil && !item.owns(change) }
 	busy := another(r.Queued) || another(r.Changing)
 	switch {
 	case busy && at.Clock.Before(c.Deadline): // It is held.
@@ -89,13 +89,12 @@ func (c *Course) Refuse(item *Item, why string) {
 
 // WaitsFor says what a request of the batch, or one that is overdue, is waiting for.
 func WaitsFor(item Item, r *queue.Request) string {
-	own := func(change *queue.Change) bool { return change != nil && change.ID == item.Change }
 	switch {
-	case own(r.Changing) && r.Change != nil && r.Change.State == queue.ChangeRollingBack:
+	case item.owns(r.Changing) && r.Change != nil && r.Change.State == queue.ChangeRollingBack:
 		return "it is rolling back: " + r.Change.Detail
-	case own(r.Changing):
+	case item.owns(r.Changing):
 		return cmp.Or(r.Reason, "its change is being applied")
-	case r.Changing != nil || r.Queued != nil && !own(r.Queued):
+	case r.Changing != nil || r.Queued != nil && !item.owns(r.Queued):
 		return "another change is under way"
 	case r.Queued != nil && r.State != queue.Claimed:
 		return fmt.Sprintf("its change is queued while it is %s: %s", r.State, cmp.Or(r.Reason, "it is not claimed yet"))

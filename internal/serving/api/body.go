@@ -115,9 +115,7 @@ func checkBody(registry huma.Registry, schema *huma.Schema, body []byte, bulk bo
 // checkFields finds the unknown and the missing fields of value. huma would
 // too, but it suggests nothing, and takes "Owner" for "owner".
 func checkFields(registry huma.Registry, schema *huma.Schema, path string, value any) (causes []wire.Cause) {
-	for schema != nil && schema.Ref != "" {
-		schema = registry.SchemaFromRef(schema.Ref)
-	}
+	schema = followRefs(registry, schema)
 	if schema == nil {
 		return nil
 	}
@@ -168,4 +166,11 @@ func join(path, name string) string {
 		return name
 	}
 	return path + "." + name
+}
+
+func followRefs(registry huma.Registry, schema *huma.Schema) *huma.Schema {
+	for schema != nil && schema.Ref != "" {
+		schema = registry.SchemaFromRef(schema.Ref)
+	}
+	return schema
 }

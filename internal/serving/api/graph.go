@@ -62,11 +62,15 @@ func (s *Server) graphNodes(ctx context.Context, edges []queue.Dependency) (map[
 			}
 			r, err := s.Queue.Get(ctx, id)
 			if err == nil {
-				nodes[id] = wire.GraphNode{ID: id, Name: r.Name, Owner: r.Owner, Template: r.Template, State: r.State}
+				nodes[id] = graphNodeOf(&r)
 			} else if !errors.Is(err, queue.ErrNotFound) {
 				return nil, err
 			}
 		}
 	}
 	return nodes, nil
+}
+
+func graphNodeOf(r *queue.Request) wire.GraphNode {
+	return wire.GraphNode{ID: r.ID, Name: r.Name, Owner: r.Owner, Template: r.Template, State: r.State}
 }

@@ -3,7 +3,6 @@ package api
 import (
 	"context"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/usherq/usher/internal/access/auth"
@@ -47,7 +46,7 @@ func allowedTemplate(ctx context.Context, asked string) (string, error) {
 	if guest == nil {
 		return asked, nil
 	}
-	if name, _, _ := strings.Cut(guest.Template, ":"); asked != name && asked != guest.Template {
+	if asked != templateName(guest.Template) && asked != guest.Template {
 		return "", problem(http.StatusForbidden, "your invitation is for the template %q only", guest.Template)
 	}
 	return guest.Template, nil

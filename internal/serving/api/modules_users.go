@@ -26,7 +26,7 @@ func (s *Server) usersOf(ctx context.Context, kind string) (wire.ModuleUsers, er
 			for _, r := range page.Items {
 				if !counted[r.ID] && s.usesKind(ctx, &r, kind) {
 					counted[r.ID] = true
-					users.Items = append(users.Items, wire.GraphNode{ID: r.ID, Name: r.Name, Owner: r.Owner, Template: r.Template, State: r.State})
+					users.Items = append(users.Items, graphNodeOf(&r))
 				}
 			}
 			if cursor = page.Next; cursor == "" {

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/base64"
 	"net/http"
 	"time"
 
@@ -98,16 +97,16 @@ func (s *Server) getRollout(ctx context.Context, in *getRolloutInput) (*reply[wi
 }
 
 func (s *Server) listRolloutRequests(ctx context.Context, in *listRolloutRequestsInput) (*reply[wire.RolloutRequestPage], error) {
-	cursor, err := base64.RawURLEncoding.DecodeString(in.Cursor)
+	cursor, err := decodeCursor(in.Cursor)
 	if err != nil {
-		return nil, invalid("cursor", "give the value of next from the page before")
+		return nil, err
 	}
 	r, err := s.Rollouts.Find(ctx, in.Rollout)
 	if err != nil {
 		return nil, err
 	}
-	items, next, err := s.Rollouts.Items(ctx, r.ID, course.ItemState(in.State), string(cursor), in.Limit)
-	page := wire.RolloutRequestPage{Items: make([]wire.RolloutRequest, len(items)), Next: base64.RawURLEncoding.EncodeToString([]byte(next))}
+	items, next, err := s.Rollouts.Items(ctx, r.ID, course.ItemState(in.State), cursor, in.Limit)
+	page := wire.RolloutRequestPage{Items: make([]wire.RolloutRequest, len(items)), Next: encodeCursor(next)}
 	for i, item := range items {
 		page.Items[i] = viewRolloutRequest(item)
 	}

@@ -3,7 +3,6 @@ package api
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -63,12 +62,12 @@ type turnOnInput struct {
 }
 
 func (s *Server) listSchedules(ctx context.Context, in *listSchedulesInput) (*reply[wire.SchedulePage], error) {
-	cursor, err := base64.RawURLEncoding.DecodeString(in.Cursor)
+	cursor, err := decodeCursor(in.Cursor)
 	if err != nil {
-		return nil, invalid("cursor", "give the value of next from the page before")
+		return nil, err
 	}
 	var after schedule.Key
-	after.Owner, after.Name, _ = strings.Cut(string(cursor), "\n")
+	after.Owner, after.Name, _ = strings.Cut(cursor, "\n")
 	owner, err := ownerFor(ctx, in.Owner)
 	if err != nil {
 		return nil, err
@@ -92,7 +91,7 @@ func (s *Server) listSchedules(ctx context.Context, in *listSchedulesInput) (*re
 		}
 		if len(found) == schedulePage {
 			last := found[schedulePage-1]
-			page.Next = base64.RawURLEncoding.EncodeToString([]byte(last.Owner + "\n" + last.Name))
+			page.Next = encodeCursor(last.Owner + "\n" + last.Name)
 		}
 	}
 	return &reply[wire.SchedulePage]{page}, nil

@@ -2,7 +2,6 @@ package api
 
 import (
 	"context"
-	"encoding/base64"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -31,9 +30,9 @@ type removeVolumeInput struct {
 }
 
 func (s *Server) listVolumes(ctx context.Context, in *listVolumesInput) (*reply[wire.VolumePage], error) {
-	cursor, err := base64.RawURLEncoding.DecodeString(in.Cursor)
+	cursor, err := decodeCursor(in.Cursor)
 	if err != nil {
-		return nil, invalid("cursor", "give the value of next from the page before")
+		return nil, err
 	}
 	owner, err := ownerFor(ctx, in.Owner)
 	if err != nil {
@@ -43,8 +42,8 @@ func (s *Server) listVolumes(ctx context.Context, in *listVolumesInput) (*reply[
 	if in.Owner == "" && auth.From(ctx).Is(auth.Operator) {
 		whose = nil
 	}
-	items, next, err := s.Volumes.List(ctx, whose, string(cursor), volumePage)
-	return &reply[wire.VolumePage]{wire.VolumePage{Items: items, Next: base64.RawURLEncoding.EncodeToString([]byte(next))}}, err
+	items, next, err := s.Volumes.List(ctx, whose, cursor, volumePage)
+	return &reply[wire.VolumePage]{wire.VolumePage{Items: items, Next: encodeCursor(next)}}, err
 }
 
 func (s *Server) removeVolume(ctx context.Context, in *removeVolumeInput) (*reply[wire.Volume], error) {

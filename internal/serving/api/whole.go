@@ -20,9 +20,7 @@ func (n *wholeNumber) UnmarshalJSON(text []byte) error {
 // withWholeNumbers rewrites 50.0 as 50 where the schema has an integer. JSON Schema
 // takes it for one, and encoding/json does not. The text must fit the schema.
 func withWholeNumbers(registry huma.Registry, schema *huma.Schema, text []byte) []byte {
-	for schema != nil && schema.Ref != "" {
-		schema = registry.SchemaFromRef(schema.Ref)
-	}
+	schema = followRefs(registry, schema)
 	if schema == nil || schema.Type == "" || !mayHaveFloat(text) {
 		return text
 	}

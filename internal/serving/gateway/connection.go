@@ -89,7 +89,7 @@ func (c *connection) noteReset(err error) syscall.Errno {
 // resetSoFar is noteReset for a connection that is neither read nor written.
 func (c *connection) resetSoFar() syscall.Errno {
 	var pending int
-	c.control(func(fd int) { pending, _ = syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ERROR) })
+	control(c.Conn, func(fd int) { pending, _ = syscall.GetsockoptInt(fd, syscall.SOL_SOCKET, syscall.SO_ERROR) })
 	return c.noteReset(syscall.Errno(pending))
 }
 
@@ -97,12 +97,12 @@ func (c *connection) resetSoFar() syscall.Errno {
 // idle connection nor written to it.
 func (c *connection) quiet() bool {
 	var err error
-	c.control(func(fd int) { _, _, err = syscall.Recvfrom(fd, make([]byte, 1), syscall.MSG_PEEK) })
+	control(c.Conn, func(fd int) { _, _, err = syscall.Recvfrom(fd, make([]byte, 1), syscall.MSG_PEEK) })
 	return errors.Is(err, syscall.EAGAIN) && c.in.Buffered() == 0
 }
 
-func (c *connection) control(call func(fd int)) {
-	if raw, err := c.Conn.(syscall.Conn).SyscallConn(); err == nil {
+func control(conn net.Conn, call func(fd int)) {
+	if raw, err := conn.(syscall.Conn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { call(int(fd)) }) // it fails only once the connection is closed
 	}
 }
@@ -147,13 +147,18 @@ func closeWrite(conn net.Conn) {
 
 // reset ends a connection so that the other side cannot take the stream for whole.
 func reset(conn net.Conn) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
+	conn = beneathTLS(conn)
 	if tcp, ok := conn.(*net.TCPConn); ok {
 		_ = tcp.SetLinger(0)
 	}
 	_ = conn.Close()
+}
+
+func beneathTLS(conn net.Conn) net.Conn {
+	if secure, ok := conn.(*tls.Conn); ok {
+		return secure.NetConn()
+	}
+	return conn
 }
 
 func isClosed(signal <-chan struct{}) bool {

@@ -1,10 +1,8 @@
 package gateway
 
 import (
-	"crypto/tls"
 	"net"
 	"sync"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -59,13 +57,6 @@ func (s *stallTimer) restart(waits int) {
 // limitUnsent makes a slow reader's progress visible. The kernel would otherwise
 // queue megabytes, and let a write go on only when a third of them had been read.
 func limitUnsent(conn net.Conn) {
-	if secure, ok := conn.(*tls.Conn); ok {
-		conn = secure.NetConn()
-	}
-	if raw, err := conn.(syscall.Conn).SyscallConn(); err == nil {
-		// Where the kernel refuses, progress is seen in larger steps.
-		_ = raw.Control(func(fd uintptr) {
-			_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, mostUnsent)
-		})
-	}
+	// Where the kernel refuses, progress is seen in larger steps.
+	control(beneathTLS(conn), func(fd int) { _ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NOTSENT_LOWAT, mostUnsent) })
 }
