@@ -2,22 +2,17 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"os"
 
 	"github.com/spf13/cobra"
 
+	public "github.com/usherq/usher/client"
 	"github.com/usherq/usher/internal/client/inside"
 )
 
 // exitNotRun tells Usher's own failure from most of a command's, as ssh does.
 const exitNotRun = 255
-
-// commandExit ends the program with the code of a command, which has said what it had to.
-type commandExit int
-
-func (c commandExit) Error() string { return fmt.Sprint("the command exited with ", int(c)) }
 
 // taskFlags says which of a request's tasks is meant.
 type taskFlags struct{ owner, stage, task string }
@@ -72,7 +67,7 @@ always do this; an owner, if the template says exec = true.`,
 			case err != nil && cmd.Context().Err() == nil:
 				return &exitError{exitNotRun, err}
 			case code != 0:
-				return commandExit(code)
+				return public.ExitError(code)
 			}
 			return err
 		},

@@ -50,8 +50,8 @@ there. The exit status is 1 if some were not kept.`,
 		Args:    cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			ctx := cmd.Context()
-			var r wire.Request
-			if err := a.client.Get(ctx, client.Path("job", args[0]), url.Values{"owner": {owner}}, &r); err != nil {
+			r, err := readRequest(ctx, a, args[0], owner)
+			if err != nil {
 				return err
 			}
 			list := &fileList{Items: []listedFile{}, Missing: map[string]string{}, under: path.Clean("/" + strings.Join(args[1:], ""))[1:]}

@@ -5,13 +5,11 @@ import (
 	"context"
 	"fmt"
 	"net/url"
-	"os"
 	"strconv"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/wire"
@@ -82,7 +80,7 @@ func (f *listFlags) run(ctx context.Context, a *app, draw func(context.Context, 
 
 // redraw replaces what a terminal shows, and adds to anything else.
 func (a *app) redraw(screen string) {
-	if file, ok := a.stdout.(*os.File); ok && term.IsTerminal(int(file.Fd())) {
+	if isConsole(a.stdout) {
 		fmt.Fprint(a.stdout, clearScreen+screen)
 		return
 	}

@@ -2,13 +2,11 @@ package main
 
 import (
 	"encoding/json"
-	"net/url"
 	"strings"
 
 	"github.com/spf13/cobra"
 
 	public "github.com/usherq/usher/client"
-	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
@@ -25,8 +23,8 @@ lines of a run that rolled back the latest change are marked "failed change".`,
 		Example: "usher logs pr-42 web --follow",
 		Args:    cobra.RangeArgs(1, 2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			var r wire.Request
-			if err := a.client.Get(cmd.Context(), client.Path("job", args[0]), url.Values{"owner": {owner}}, &r); err != nil {
+			r, err := readRequest(cmd.Context(), a, args[0], owner)
+			if err != nil {
 				return err
 			}
 			options.Stage = strings.Join(args[1:], "")

@@ -12,6 +12,8 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+
+	public "github.com/usherq/usher/client"
 )
 
 // commands lists every command, under its heading in the help.
@@ -106,7 +108,7 @@ func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.
 	if err == nil {
 		return 0
 	}
-	if code, ok := errors.AsType[commandExit](err); ok {
+	if code, ok := errors.AsType[public.ExitError](err); ok { // The command has said what it had to.
 		return int(code)
 	}
 	if exit, ok := errors.AsType[*exitError](err); ok {

@@ -120,10 +120,7 @@ func addOwnerFlag(command *cobra.Command, owner *string) {
 // awaitEnd says what a slow release is waiting for, such as an approval.
 func awaitEnd(cmd *cobra.Command, a *app, r wire.Request) (wire.Request, error) {
 	for told := ""; r.State == queue.Stopping; {
-		latest, err := client.Retry(cmd.Context(), func() (latest wire.Request, err error) {
-			err = a.client.Get(cmd.Context(), client.Path("job", r.ID), url.Values{"wait": {"5s"}}, &latest)
-			return latest, err
-		})
+		latest, err := readPatiently[wire.Request](cmd.Context(), a, client.Path("job", r.ID), url.Values{"wait": {"5s"}})
 		if err != nil {
 			return r, err
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/usherq/usher/internal/client"
 	"github.com/usherq/usher/internal/client/sheet"
 	"github.com/usherq/usher/internal/wire"
 )
@@ -52,8 +51,8 @@ formula has an apostrophe in front.`,
 }
 
 func resultPages(ctx context.Context, a *app, ref, owner, state string) (pageSeq, error) {
-	var r wire.Request
-	if err := a.client.Get(ctx, client.Path("job", ref), url.Values{"owner": {owner}}, &r); err != nil {
+	r, err := readRequest(ctx, a, ref, owner)
+	if err != nil {
 		return nil, err
 	}
 	if r.Members != nil {

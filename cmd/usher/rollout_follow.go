@@ -77,10 +77,7 @@ func followRollout(ctx context.Context, a *app, r wire.Rollout) error {
 			}
 		}
 		wait.For(ctx, followPace)
-		latest, err := client.Retry(ctx, func() (latest wire.Rollout, err error) {
-			err = a.client.Get(ctx, client.Path("rollouts", r.ID), url.Values{"after": {r.Version}, "wait": {explainAfter.String()}}, &latest)
-			return latest, err
-		})
+		latest, err := readPatiently[wire.Rollout](ctx, a, client.Path("rollouts", r.ID), url.Values{"after": {r.Version}, "wait": {explainAfter.String()}})
 		if err != nil {
 			a.note("The rollout goes on without this command. See: usher rollout follow %s", r.ID)
 			return err

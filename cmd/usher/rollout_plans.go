@@ -22,7 +22,7 @@ const namedInGroup = 5
 func readPlans(ctx context.Context, a *app, body wire.RolloutOrder) (rollout.PlanPage, error) {
 	all := rollout.PlanPage{Items: []rollout.Plan{}}
 	for cursor := ""; ; {
-		page, err := client.Retry(ctx, func() (page rollout.PlanPage, err error) {
+		page, err := client.Persist(ctx, a.client, client.Temporary, func() (page rollout.PlanPage, err error) {
 			err = a.client.Do(ctx, client.Call{Method: http.MethodPost, Path: "/rollouts/plans", Query: url.Values{"cursor": {cursor}}, Body: body}, &page)
 			return page, err
 		})

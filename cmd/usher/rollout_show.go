@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"fmt"
-	"maps"
 	"net/url"
 	"slices"
 	"strconv"
@@ -24,15 +23,7 @@ func rolloutListCommand(a *app) *cobra.Command {
 	return &cobra.Command{
 		Use: "list", Short: "List rollouts, newest first", Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			all := wire.List[wire.Rollout]{Items: []wire.Rollout{}}
-			for cursor, more := "", true; more; {
-				var page wire.RolloutPage
-				if err := a.client.Get(cmd.Context(), "/rollouts", url.Values{"cursor": {cursor}}, &page); err != nil {
-					return err
-				}
-				all.Items, cursor, more = append(all.Items, page.Items...), page.Next, page.Next != ""
-			}
-			return a.show(all, func() { printRollouts(a, all.Items) })
+			return showList(cmd.Context(), a, "/rollouts", url.Values{}, printRollouts)
 		},
 	}
 }
@@ -89,9 +80,7 @@ func printRollout(a *app, r wire.Rollout) {
 	if r.Owner != "" {
 		selection = append(selection, "owner "+r.Owner)
 	}
-	for _, name := range slices.Sorted(maps.Keys(r.Labels)) {
-		selection = append(selection, name+"="+r.Labels[name])
-	}
+	selection = append(selection, asPairs(r.Labels)...)
 	rows := a.table()
 	rows.row("Rollout", r.ID)
 	rows.row("To", r.Template)
@@ -148,8 +137,5 @@ func readAllRolloutRequests(ctx context.Context, a *app, id string) (found []wir
 }
 
 func readRolloutRequests(ctx context.Context, a *app, id string, query url.Values) (wire.RolloutRequestPage, error) {
-	return client.Retry(ctx, func() (page wire.RolloutRequestPage, err error) {
-		err = a.client.Get(ctx, client.Path("rollouts", id, "requests"), query, &page)
-		return page, err
-	})
+	return readPatiently[wire.RolloutRequestPage](ctx, a, client.Path("rollouts", id, "requests"), query)
 }

@@ -148,15 +148,7 @@ func scheduleListCommand(a *app) *cobra.Command {
 		Short: "List schedules, with each one's next time and last request",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			all := wire.List[wire.Schedule]{Items: []wire.Schedule{}}
-			for cursor, more := "", true; more; {
-				var page wire.SchedulePage
-				if err := a.client.Get(cmd.Context(), "/schedules", url.Values{"owner": {owner}, "cursor": {cursor}}, &page); err != nil {
-					return err
-				}
-				all.Items, cursor, more = append(all.Items, page.Items...), page.Next, page.Next != ""
-			}
-			return a.show(all, func() { printSchedules(a, all.Items) })
+			return showList(cmd.Context(), a, "/schedules", url.Values{"owner": {owner}}, printSchedules)
 		},
 	}
 	command.Flags().StringVar(&owner, "owner", "", "list only this `owner`'s")

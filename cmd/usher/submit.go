@@ -190,7 +190,7 @@ func (s *submission) send(ctx context.Context, a *app) (r wire.Request, err erro
 		return r, err
 	}
 	a.note("%v (trying again)", err)
-	return client.Retry(ctx, func() (wire.Request, error) {
+	return client.Persist(ctx, a.client, client.Temporary, func() (wire.Request, error) {
 		err := a.client.Do(ctx, call, &r)
 		return r, err
 	})

@@ -27,15 +27,7 @@ func volumeListCommand(a *app) *cobra.Command {
 		Short: "List your volumes or, for an operator, everyone's",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			all := wire.List[wire.Volume]{Items: []wire.Volume{}}
-			for cursor, more := "", true; more; {
-				var page wire.VolumePage
-				if err := a.client.Get(cmd.Context(), "/volumes", url.Values{"owner": {owner}, "cursor": {cursor}}, &page); err != nil {
-					return err
-				}
-				all.Items, cursor, more = append(all.Items, page.Items...), page.Next, page.Next != ""
-			}
-			return a.show(all, func() { printVolumes(a, all.Items) })
+			return showList(cmd.Context(), a, "/volumes", url.Values{"owner": {owner}}, printVolumes)
 		},
 	}
 	command.Flags().StringVar(&owner, "owner", "", "list only this `owner`'s")

@@ -41,7 +41,7 @@ member of an array, is claimed or has completed. Ctrl-C and --timeout cancel not
 			}
 			requests := make([]wire.Request, len(refs))
 			for i, ref := range refs {
-				if err := a.client.Get(cmd.Context(), client.Path("job", ref), url.Values{"owner": {targets.owner}}, &requests[i]); err != nil {
+				if requests[i], err = readRequest(cmd.Context(), a, ref, targets.owner); err != nil {
 					return err
 				}
 			}
@@ -73,10 +73,7 @@ func waitForAll(ctx context.Context, a *app, requests []wire.Request, timeout ti
 		for r := &requests[i]; !wire.Settled(r.State); {
 			bar.draw(sum, waitingFor(r))
 			// An array's counts change without an event, so the poll is short.
-			latest, err := client.Retry(ctx, func() (latest wire.Request, err error) {
-				err = a.client.Get(ctx, client.Path("job", r.ID), url.Values{"wait": {"1s"}}, &latest)
-				return latest, err
-			})
+			latest, err := readPatiently[wire.Request](ctx, a, client.Path("job", r.ID), url.Values{"wait": {"1s"}})
 			if err != nil {
 				bar.finish(sum)
 				return stoppedWatching(ctx, timeout, err)

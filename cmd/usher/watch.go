@@ -72,10 +72,7 @@ func (w *watcher) watch(ctx context.Context) error {
 		err = w.client.Follow(ctx, path+"/events", query, w.hear)
 	}
 	if err == nil {
-		w.request, err = client.Retry(ctx, func() (r wire.Request, err error) {
-			err = w.client.Get(ctx, path, nil, &r)
-			return r, err
-		})
+		w.request, err = readPatiently[wire.Request](ctx, w.app, path, nil)
 	}
 	if err != nil {
 		return stoppedWatching(ctx, w.timeout, err)

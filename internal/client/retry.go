@@ -14,19 +14,11 @@ import (
 // defaultPatience is how long an outage is put up with.
 const defaultPatience = 2 * time.Minute
 
-// Retry repeats a call that is safe to repeat while its error is [Temporary].
-func Retry[T any](ctx context.Context, call func() (T, error)) (T, error) {
-	return retry(ctx, defaultPatience, Temporary, call)
-}
-
-// Persist is Retry for as long as a client's options say, and while the error is one
-// that may be repeated. A client that has never made a connection gives up at once,
-// since its address is more likely wrong.
-func Persist[T any](ctx context.Context, c *Client, repeatable func(error) bool, call func() (T, error)) (T, error) {
-	return retry(ctx, cmp.Or(c.options.Patience, defaultPatience), func(err error) bool { return c.reached.Load() && repeatable(err) }, call)
-}
-
-func retry[T any](ctx context.Context, patience time.Duration, repeatable func(error) bool, call func() (T, error)) (T, error) {
+// Persist repeats a call for as long as a client's options say, while its error is one that
+// may be repeated. A client that has never made a connection gives up at once, since its
+// address is more likely wrong.
+func Persist[T any](ctx context.Context, c *Client, mayRepeat func(error) bool, call func() (T, error)) (T, error) {
+	repeatable := func(err error) bool { return c.reached.Load() && mayRepeat(err) }
 	// Patience is counted from the first failure, which may come at the end of a long poll.
 	if result, err := call(); err == nil || !repeatable(err) {
 		return result, err
@@ -39,7 +31,7 @@ func retry[T any](ctx context.Context, patience time.Duration, repeatable func(e
 			err = backoff.Permanent(err)
 		}
 		return result, err
-	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(patience))
+	}, backoff.WithBackOff(pace), backoff.WithMaxElapsedTime(cmp.Or(c.options.Patience, defaultPatience)))
 }
 
 // OpenPatiently is Open through an outage, for a call that is safe to repeat.
