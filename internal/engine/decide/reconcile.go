@@ -261,5 +261,5 @@ func (p *pass) noteConverged() {
 func (p *pass) allBatch() bool {
 	all := p.Sorted()
 	return slices.ContainsFunc(all, (*Stage).Batch) &&
-		!slices.ContainsFunc(all, func(s *Stage) bool { return s.Run != nil && !s.Run.Batch && s.Phase != FellBack })
+		!slices.ContainsFunc(all, func(s *Stage) bool { return s.isService() && s.Phase != FellBack })
 }

@@ -51,7 +51,7 @@ func (p *pass) mustSuspend(s *Stage) bool {
 	if s.Absent() || s.in(Asleep, FellBack) {
 		return false
 	}
-	return s.Phase != Done || s.Run != nil && !s.Batch() || p.in.Sleeps[s.Kind]
+	return s.Phase != Done || s.isService() || p.in.Sleeps[s.Kind]
 }
 
 // suspend takes a stage as far towards sleep as it can go without waiting.

@@ -178,7 +178,7 @@ func (r *Record) Pins(work queue.Work) []string {
 
 // Watched reports whether the next step needs a sighting of the stage's workload.
 func (s *Stage) Watched() bool {
-	return !s.Unwanted && !s.collecting() && (s.launching() || s.in(donePhases...) && s.Run != nil && !s.Run.Batch)
+	return !s.Unwanted && !s.collecting() && (s.launching() || s.in(donePhases...) && s.isService())
 }
 
 // Overdue reports whether that sighting will decide on a missed deadline.

@@ -51,7 +51,7 @@ func (p *pass) supervise(def *templates.Stage, s *Stage, sighting Sighting) {
 // indirectly, does not serve.
 func (r *Record) parentDown(s *Stage) bool {
 	return slices.ContainsFunc(r.Sorted(), func(other *Stage) bool {
-		down := other.Run != nil && !other.Run.Batch && !other.Run.Serving && other.Phase != FellBack && !other.Unwanted
+		down := other.isService() && !other.Run.Serving && other.Phase != FellBack && !other.Unwanted
 		return down && other != s && r.descends(s, other, map[*Stage]bool{})
 	})
 }
