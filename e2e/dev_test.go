@@ -47,9 +47,9 @@ func TestDevRunsAGuestbookAndCtrlCLeavesNothing(t *testing.T) {
 	t.Parallel()
 	addr, temp := teststack.Ports(t).Addr(0), shortTempDir(t)
 	dev, u := startDev(t, addr, temp)
-	page := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(u.MustCLI("submit", "guestbook"))
+	page := pick(t, u.MustCLI("submit", "guestbook"), `(http://\S+)`)
 	signGuestbook(t, page, "a first visit")
-	if text := fetch(t, page); !strings.Contains(text, "a first visit") {
+	if text := fetchRoute(t, page); !strings.Contains(text, "a first visit") {
 		t.Errorf("the entry is not on the page:\n%s", text)
 	}
 	routed := strings.TrimPrefix(u.Await(u.Submit("manticore", nil).ID, "claimed").Output("hmi-user"), "http://")

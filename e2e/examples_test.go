@@ -1,30 +1,22 @@
 package e2e
 
 import (
-	"net/http"
 	"path/filepath"
-	"strings"
 	"testing"
-
-	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // withExamples starts an installation that has the guestbook, which other examples import, and one of those.
-func withExamples(t *testing.T, name string, flags ...string) *installation {
+func withExamples(t *testing.T, name string) *installation {
 	t.Parallel()
-	u := startUsher(t, usherOptions{Flags: flags})
-	for _, example := range []string{"guestbook", name} {
-		u.MustCLI("template", "push", filepath.Join("..", "templates", "examples", example))
-	}
+	u := startWithGuestbook(t)
+	u.MustCLI("template", "push", filepath.Join("..", "templates", "examples", name))
 	return u
 }
 
 func TestWorkshopExampleIsReachedThroughTheGateway(t *testing.T) {
-	gateway := teststack.Ports(t).Addr(0)
-	u := withExamples(t, "workshop", "--gateway-listen", gateway)
+	u := withExamples(t, "workshop")
 	r := u.Await(u.Submit("workshop", object{"title": "Lab 7"}).ID, "claimed")
-	page := call(t, http.MethodGet, "http://"+gateway, nil, "Host", strings.Trim(strings.TrimPrefix(r.Output("url"), "http:"), "/")).OK()
-	wantMention(t, page.Body+r.String(), "Lab 7", "idle_at", "expires_at")
+	wantMention(t, fetchRoute(t, r.Output("url"))+r.String(), "Lab 7", "idle_at", "expires_at")
 }
 
 func TestPreviewExampleMigratesOnceApprovedAndFollowsNewCommits(t *testing.T) {
@@ -35,10 +27,10 @@ func TestPreviewExampleMigratesOnceApprovedAndFollowsNewCommits(t *testing.T) {
 		t.Errorf("%d jobs run before the approval", len(jobs))
 	}
 	u.MustCLI("approve", "pr-42")
-	wantMention(t, fetch(t, u.Await("pr-42", "claimed").Output("url")), "Guestbook at aaaaaaa", "Migrated to aaaaaaa")
+	wantMention(t, fetchRoute(t, u.Await("pr-42", "claimed").Output("url")), "Guestbook at aaaaaaa", "Migrated to aaaaaaa")
 
 	u.MustCLI("submit", "preview", "--name", "pr-42", "-i", "commit=bbbbbbb")
-	wantMention(t, fetch(t, u.Get("pr-42").Output("url")), "Guestbook at bbbbbbb", "Migrated to aaaaaaa", "Migrated to bbbbbbb")
+	wantMention(t, fetchRoute(t, u.Get("pr-42").Output("url")), "Guestbook at bbbbbbb", "Migrated to aaaaaaa", "Migrated to bbbbbbb")
 }
 
 func TestSandboxExampleIsClaimedInTheAnswerToItsPost(t *testing.T) {
@@ -47,7 +39,7 @@ func TestSandboxExampleIsClaimedInTheAnswerToItsPost(t *testing.T) {
 	if r := u.Submit("sandbox", nil); r.State != "claimed" {
 		t.Errorf("the answer is %s", r)
 	} else {
-		wantMention(t, fetch(t, r.Output("url")), "Guestbook")
+		wantMention(t, fetchRoute(t, r.Output("url")), "Guestbook")
 	}
 }
 

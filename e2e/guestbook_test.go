@@ -5,18 +5,47 @@ import (
 	"net/url"
 	"strings"
 	"testing"
+
+	"github.com/usherq/usher/internal/stack/teststack"
 )
+
+// startWithGuestbook starts an installation that has the guestbook example, and the gateway for its route.
+func startWithGuestbook(t *testing.T) *installation {
+	t.Helper()
+	u := startUsher(t, usherOptions{Flags: []string{"--gateway-listen", teststack.Ports(t).Addr(0)}})
+	u.MustCLI("template", "push", "../templates/examples/guestbook")
+	return u
+}
+
+// callRoute is call for a route's URL, NAME.localhost:PORT, which browsers and curl resolve and Go may not.
+func callRoute(t *testing.T, method, route string, body any, headers ...string) response {
+	t.Helper()
+	host := pick(t, route, `^http://(\w+\.localhost:\d+)$`)
+	_, port, _ := strings.Cut(host, ":")
+	return call(t, method, "http://127.0.0.1:"+port, body, append(headers, "Host", host)...)
+}
+
+func fetchRoute(t *testing.T, route string) string {
+	t.Helper()
+	return callRoute(t, http.MethodGet, route, nil).OK().Body
+}
 
 func signGuestbook(t *testing.T, page, entry string) {
 	t.Helper()
 	form := url.Values{"entry": {entry}}.Encode()
-	call(t, http.MethodPost, page, form, "Content-Type", "application/x-www-form-urlencoded").Want(http.StatusSeeOther)
+	callRoute(t, http.MethodPost, page, form, "Content-Type", "application/x-www-form-urlencoded").Want(http.StatusSeeOther)
+}
+
+// awaitGuestbook waits for a page with this title, which must have the entry.
+func awaitGuestbook(t *testing.T, page, title, entry string) {
+	t.Helper()
+	teststack.Eventually(t, page+" has the title "+title, func() bool { return strings.Contains(callRoute(t, http.MethodGet, page, nil).Body, title) })
+	wantMention(t, fetchRoute(t, page), entry)
 }
 
 // Not parallel: forty tasks starting at once would starve the other tests.
 func TestTwentyGuestbooksStartSideBySideEachWithItsOwnRedis(t *testing.T) {
-	u := startUsher(t, usherOptions{})
-	u.MustCLI("template", "push", "../templates/examples/guestbook")
+	u := startWithGuestbook(t)
 	var books []request
 	for range 20 {
 		books = append(books, u.Submit("guestbook", nil))
@@ -28,7 +57,7 @@ func TestTwentyGuestbooksStartSideBySideEachWithItsOwnRedis(t *testing.T) {
 
 	var lastStart, firstClaim string
 	for _, book := range books {
-		page := fetch(t, book.Output("url"))
+		page := fetchRoute(t, book.Output("url"))
 		if strings.Count(page, "signed by") != 1 || !strings.Contains(page, "signed by "+book.ID) {
 			t.Errorf("guestbook %s should hold its own entry and no other:\n%s", book.ID, page)
 		}

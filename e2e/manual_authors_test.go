@@ -23,14 +23,14 @@ output "size" { value = input.size }
 `
 
 func tryReadme(t *testing.T, p *page) {
-	u := startUsher(t, usherOptions{})
-	u.MustCLI("template", "push", "../templates/examples/guestbook")
+	u := startWithGuestbook(t)
 	sh := u.Terminal(nil)
-	wantMention(t, sh.Run(p.TakeBefore("usher release")), "http://127.0.0.1:", "claimed")
-	wantMention(t, fetch(t, u.Get("demo").Output("url")), "Hello")
-	posted := pick(t, sh.Run(p.Take("usher release")), `"id": ?"(\w+)"`)
+	tab := pick(t, sh.Run(p.TakeBefore("usher change")), `url = (\S+)`)
+	signGuestbook(t, tab, "before the change")
+	sh.Run(p.TakeBefore("usher release"))
+	awaitGuestbook(t, tab, "Hello", "before the change")
+	sh.Run(p.Take("usher release"))
 	u.Await("demo", "released")
-	wantMention(t, fetch(t, u.Await(posted, "claimed").Output("url")), "Guestbook")
 
 	sql := strings.NewReplacer(`port "http"`, `port "sql"`, `port     = "http"`, `port     = "sql"`)
 	u.Push("shop", map[string]string{

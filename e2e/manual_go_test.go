@@ -20,8 +20,7 @@ func tryGo(t *testing.T, p *page) {
 	if source, _ := os.ReadFile("manual_go_test.go"); !strings.Contains(string(source), p.Take("func askForGuestbook")) {
 		t.Fatal("the page's example is not the one that this test runs")
 	}
-	u := startUsher(t, usherOptions{})
-	u.MustCLI("template", "push", "../templates/examples/guestbook")
+	u := startWithGuestbook(t)
 	client, err := redisconn.Open(u.Stack.RedisURL)
 	if err != nil {
 		t.Fatal(err)
@@ -33,7 +32,7 @@ func tryGo(t *testing.T, p *page) {
 	if err != nil || r.State != queue.Claimed {
 		t.Fatalf("got %+v, %v", r, err)
 	}
-	wantMention(t, fetch(t, r.Outputs["url"].(string)), "Hello")
+	wantMention(t, fetchRoute(t, r.Outputs["url"].(string)), "Hello")
 }
 
 func askForGuestbook(ctx context.Context, client redis.UniversalClient, prefix string) (queue.Request, error) {

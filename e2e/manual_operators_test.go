@@ -50,10 +50,9 @@ func tryManticore(t *testing.T, p *page) {
 	ports := teststack.Ports(t)
 	u := &installation{Name: "usher", t: t, Stack: new(devstack.Stack), via: &replica{URL: "http://" + ports.Addr(0)}}
 	sh := u.Terminal(nil, "TMPDIR="+shortTempDir(t), fmt.Sprint("USHER_GATEWAY_PORTS=", ports.First+1, "-", ports.Last))
-	printed := sh.Start(p.TakeBefore("curl"))
+	printed := sh.Start(p.Take("usher dev"))
 	teststack.Eventually(t, "usher dev is ready", func() bool { return strings.Contains(printed(), "Usher is ready") })
-	wantMention(t, sh.Run(p.Take("curl")), `"passcode"`)
-	wantMention(t, u.Get("manticore?owner=w1").Template, "manticore")
+	wantMention(t, sh.Run(p.Take("curl")), `"passcode"`, "manticore:1")
 }
 
 func tryOperations(t *testing.T, p *page) {

@@ -86,6 +86,55 @@ func (s *terminal) Replay(transcript string, placeholders ...string) string {
 	return printed
 }
 
+// Shows is Run for a script whose output a page shows; see hasLines.
+func (s *terminal) Shows(script, sample string, placeholders ...string) string {
+	s.t.Helper()
+	printed := s.Run(script, placeholders...)
+	if !hasLines(printed, sample) {
+		s.t.Fatalf("this did not print what the page shows:\n%s\n%s", script, sample)
+	}
+	return printed
+}
+
+// ComesToShow repeats a script until it prints what a page shows.
+func (s *terminal) ComesToShow(script, sample string) {
+	s.t.Helper()
+	teststack.Eventually(s.t, script+"prints\n"+sample, func() bool { return hasLines(s.Run(script), sample) })
+}
+
+// hasLines reports whether a text has the lines of a sample, in order and with any
+// spacing, though perhaps with others between. In the sample, … stands for any text.
+func hasLines(text, sample string) bool {
+	var lines, patterns []string
+	for line := range strings.Lines(text) {
+		lines = append(lines, singleSpaced(line))
+	}
+	for line := range strings.Lines(sample) {
+		if line = singleSpaced(line); line != "" {
+			patterns = append(patterns, "^"+strings.ReplaceAll(regexp.QuoteMeta(line), "…", ".*")+"$")
+		}
+	}
+	return regexp.MustCompile("(?m)" + strings.Join(patterns, "(?s:.*)")).MatchString(strings.Join(lines, "\n"))
+}
+
+// Read returns one of the user's files.
+func (s *terminal) Read(name string) string {
+	s.t.Helper()
+	text, err := os.ReadFile(filepath.Join(s.Dir, name))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	return string(text)
+}
+
+// Edit replaces text in one of the user's files; see fillIn.
+func (s *terminal) Edit(name string, replacements ...string) {
+	s.t.Helper()
+	if err := os.WriteFile(filepath.Join(s.Dir, name), []byte(fillIn(s.t, s.Read(name), replacements...)), 0o600); err != nil {
+		s.t.Fatal(err)
+	}
+}
+
 func (s *terminal) launch(script string, placeholders []string) (*devstack.Process, func() string) {
 	s.t.Helper()
 	_, port, _ := strings.Cut(s.addr, ":")

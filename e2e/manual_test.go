@@ -12,6 +12,7 @@ import (
 // tryPage has, for each page, the test that takes its examples and runs them.
 var tryPage = map[string]func(*testing.T, *page){
 	"README.md":                      tryReadme,
+	"docs/tutorial.md":               tryTutorial,
 	"docs/reference/api.md":          tryAPI,
 	"docs/guides/batch.md":           tryBatch,
 	"docs/reference/changes.md":      tryChanges,
@@ -47,12 +48,14 @@ var tryPage = map[string]func(*testing.T, *page){
 // notTried names the other examples, each by some of its text.
 var notTried = map[string][]string{
 	"README.md":                    {"make test"},                   // would run these tests again
-	"docs/design/development.md":   {"go test ./queue", "make sim"}, // likewise
+	"docs/tutorial.md":             {"make dev"},                    // dev_test.go runs usher dev
+	"docs/design/development.md":   {"go test ./queue", "make sim"}, // would run tests too
 	"docs/reference/operations.md": {"nomad job run"},               // needs ACLs, so deploy_test.go runs it
+}
 
-	// These need JupyterLab and PostgreSQL, so programs_*_test.go run them.
-	"docs/guides/class.md":    {"usher dev", "template push", "--class", "invite roster", "usher rollout", "invite revoke"},
-	"docs/guides/previews.md": {"usher dev", "--name db", "export PR", "submit shop", "teapots", "usher sleep", "curl", "usher rollout", "usher release"},
+// followedApart is the guides that start a usher dev of their own. programs_*_test.go take all their examples.
+var followedApart = []string{
+	"docs/guides/class.md", "docs/guides/day-two.md", "docs/guides/previews.md", "docs/guides/sandboxes.md", "docs/guides/sharing.md",
 }
 
 // notRunnable is the languages of the blocks that are not examples to run. Sample output has none.
@@ -64,6 +67,9 @@ func TestEveryExampleInTheManualWorksAsWritten(t *testing.T) {
 	below, _ := filepath.Glob("../docs/*/*.md")
 	for _, name := range slices.Concat(top, below, []string{"../README.md"}) {
 		name = strings.TrimPrefix(name, "../")
+		if slices.Contains(followedApart, name) {
+			continue
+		}
 		t.Run(filepath.Base(name), func(t *testing.T) {
 			t.Parallel()
 			p := readPage(t, name)

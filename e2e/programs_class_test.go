@@ -35,7 +35,7 @@ func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T
 	wantMention(t, singleSpaced(g.sh.Run(g.Take("invite roster"), "ID", invitation)), hers.ID+" claimed", his.ID+" waiting", "in use")
 
 	// Only her lab is to fall asleep by itself, so that his is sure to be in her way.
-	g.Edit("examples/class/lab/usher.hcl", `"30m"`, `"3s"`)
+	g.sh.Edit("examples/class/lab/usher.hcl", `"30m"`, `"3s"`)
 	g.sh.Run(g.Take("usher rollout"), "--yes", "--yes --owner "+hers.Owner)
 	teststack.Eventually(t, "her lab sleeps under the polls of an untouched tab", func() bool {
 		for _, path := range []string{"/api/kernels", "/api/sessions", "/api/contents?content=1"} {
@@ -44,7 +44,7 @@ func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T
 		lab.Call(http.MethodPut, "/lab/api/workspaces/default", object{"data": object{}, "metadata": object{"id": "default"}})
 		return ana.Get(hers.ID).State == "asleep"
 	})
-	g.Edit("examples/class/lab/usher.hcl", `"3s"`, `"30m"`)
+	g.sh.Edit("examples/class/lab/usher.hcl", `"3s"`, `"30m"`)
 	g.sh.Run("usher rollout undo lab && usher template push examples/class/lab")
 	bo.Await(his.ID, "claimed")
 	openLab(bo, his.ID).Call(http.MethodGet, notes, nil).Want(http.StatusNotFound)
@@ -81,7 +81,7 @@ func waitsForRoom(r request) bool {
 // student opens that student's link in links.csv.
 func (g guide) student(name string) *installation {
 	var guest struct{ Token string }
-	call(g.t, http.MethodGet, pick(g.t, g.read("links.csv"), name+`.*(http\S+)`), nil, "Accept", "application/json").OK().Into(&guest)
+	call(g.t, http.MethodGet, pick(g.t, g.sh.Read("links.csv"), name+`.*(http\S+)`), nil, "Accept", "application/json").OK().Into(&guest)
 	return g.u.As(guest.Token)
 }
 

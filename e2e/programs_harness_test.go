@@ -17,11 +17,13 @@ import (
 	"github.com/usherq/usher/internal/stack/teststack"
 )
 
-// guide is a reader of a page whose examples need the programs in .tools/programs.
+// guide is a reader of a page that starts a usher dev of its own.
 type guide struct {
 	*page
 	sh *terminal
 	u  *installation // a client of the reader's usher dev
+
+	welcome string // what usher dev printed
 }
 
 // startGuide runs the page's block that starts usher dev, in a folder with a copy of the
@@ -36,13 +38,16 @@ func startGuide(t *testing.T, name string) guide {
 	}}
 	repository, _ := filepath.Abs("..")
 	g.sh.Run(`chmod 711 . && cp -R "REPOSITORY/examples" . && mkdir -m 755 .tools`, "REPOSITORY", repository)
-	g.providePrograms(repository)
+	start := g.Take("usher dev")
+	if strings.Contains(start, ".tools/programs") {
+		g.providePrograms(repository)
+	}
 
-	shell, printed := g.sh.launch(g.Take("usher dev")+"echo $! >dev.pid", nil)
+	shell, printed := g.sh.launch(start+"echo $! >dev.pid", nil)
 	if code := shell.Wait(); code != 0 {
 		t.Fatalf("starting usher dev exited with %d", code)
 	}
-	pid, err := strconv.Atoi(strings.TrimSpace(g.read("dev.pid")))
+	pid, err := strconv.Atoi(strings.TrimSpace(g.sh.Read("dev.pid")))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -60,7 +65,8 @@ func startGuide(t *testing.T, name string) guide {
 			}
 		}
 	})
-	teststack.Eventually(t, "usher dev is ready", func() bool { return strings.Contains(printed(), "Usher is ready") })
+	teststack.Eventually(t, "usher dev is ready", func() bool { return strings.Contains(printed(), "Ctrl-C stops everything") })
+	g.welcome = printed()
 	g.u.token = strings.TrimSpace(g.sh.Run(`echo "$USHER_TOKEN"`))
 	return g
 }
@@ -80,19 +86,14 @@ func (g guide) providePrograms(repository string) {
 	g.sh.Run(script, "REPOSITORY", repository)
 }
 
-func (g guide) read(name string) string {
-	text, err := os.ReadFile(filepath.Join(g.sh.Dir, name))
+// PointNomad runs the page's block that gives the reader a nomad command for their usher dev.
+func (g guide) PointNomad() {
+	nomad, err := devstack.Find("nomad")
 	if err != nil {
 		g.t.Fatal(err)
 	}
-	return string(text)
-}
-
-// Edit replaces text in one of the reader's files; see fillIn.
-func (g guide) Edit(name string, replacements ...string) {
-	if err := os.WriteFile(filepath.Join(g.sh.Dir, name), []byte(fillIn(g.t, g.read(name), replacements...)), 0o600); err != nil {
-		g.t.Fatal(err)
-	}
+	g.sh.Run(`mkdir .tools/bin && ln -s "PROGRAM" .tools/bin/nomad`, "PROGRAM", nomad)
+	g.sh.Run(g.Take("NOMAD-URL"), "NOMAD-URL", pick(g.t, g.welcome, `Nomad +(http\S+)`))
 }
 
 // Revealed is an output of one of the caller's own requests, even a sensitive one.

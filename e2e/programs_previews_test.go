@@ -27,7 +27,7 @@ func TestGuideToPreviewsKeepsDataThroughSleepAndDropsItOnRelease(t *testing.T) {
 
 	g.sh.Run(pushed + order)
 	preview := g.u.Get("pr-42")
-	wantPage("at first", "9f2c1e0", "9f2c1e0")
+	g.sh.Shows(visit, g.Take("The shop at"))
 	wantMention(t, databases(), "shop_"+preview.ID)
 
 	g.sh.Run(sleep)
@@ -41,7 +41,7 @@ func TestGuideToPreviewsKeepsDataThroughSleepAndDropsItOnRelease(t *testing.T) {
 	g.sh.Run("export SHA=b7d41aa\n" + submit)
 	wantPage("after a new commit", "b7d41aa", "9f2c1e0", "b7d41aa")
 
-	g.Edit("examples/previews/shop/web.nomad.hcl", "memory = 128", "memory = 192")
+	g.sh.Edit("examples/previews/shop/web.nomad.hcl", "memory = 128", "memory = 192")
 	wantMention(t, g.sh.Run(g.Take("usher rollout")), "is finished: 1 moved.")
 	wantPage("after a rollout", "b7d41aa", "9f2c1e0", "b7d41aa")
 

@@ -20,6 +20,12 @@ stage "job" "web" {
   }
 }
 
+# The web app gets a new port whenever it is replaced. The route's address stays the same.
+# A route needs the gateway, which `usher dev` turns on.
+stage "route" "door" {
+  to = stage.web.services.http
+}
+
 output "url" {
-  value = "http://${stage.web.services.http.address}"
+  value = stage.door.url
 }

@@ -13,16 +13,8 @@ input "title" {
   default     = "My lab"
 }
 
-# The address stays the same if the web app moves, and traffic counts as activity.
-stage "route" "door" {
-  to = stage.web.services.http
-}
-
-output "url" {
-  value = stage.door.url
-}
-
-# Labs that people walk away from make room for the next in line.
+# Traffic on the guestbook's route counts as activity, so labs that people
+# walk away from make room for the next in line.
 lease {
   idle = "20m"
   warn = "2m"
