@@ -47,6 +47,7 @@ func (a *Admitter) Capacity(ctx context.Context) (c wire.Capacity, err error) {
 			add(&c.Used, &census.Room.Nodes[i].Used)
 			add(&c.Other, &census.Foreign.Nodes[i].Used)
 		}
+		c.Holders = census.Holders()
 	})
 	return c, err
 }

@@ -28,6 +28,25 @@ type Capacity struct {
 	Used Resources `json:"used"`
 	// Other is the part of Used that this installation did not start.
 	Other Resources `json:"other"`
+	// Holders divides the rest of Used.
+	Holders Holders `json:"holders"`
+}
+
+// MostHolders is how many holders of each kind are named.
+const MostHolders = 5
+
+// Holders says who has the room that this installation uses. Each list begins with the largest.
+type Holders struct {
+	Owners []Holder `json:"owners,omitempty" doc:"What requests hold, by owner."`
+	Teams  []Holder `json:"teams,omitempty" doc:"The same by team, while teams are defined. A team's row leaves out the teams below it."`
+	Pools  []Holder `json:"pools,omitempty" doc:"What the members of warm pools hold, by template."`
+}
+
+// Holder is what some environments hold, or have been promised.
+type Holder struct {
+	Name         string `json:"name,omitempty" doc:"After the five largest, a row with no name sums up the rest."`
+	Environments int    `json:"environments"`
+	Resources
 }
 
 // Fit says how many environments of a template the cluster has room for.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/usherq/usher/internal/admit/quota"
 	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/jobs"
 )
 
@@ -78,6 +79,9 @@ type Model struct {
 	someLack bool
 	// Version rises with every change.
 	Version, settled int
+	// holders is the last answer of Holders, which holds for one version.
+	holders        wire.Holders
+	holdersVersion int
 }
 
 type allocation struct {
