@@ -24,9 +24,10 @@ type Approval struct {
 
 // Approvals is a page of tasks.
 type Approvals struct {
-	Total int        `json:"total" doc:"An upper bound where there is more than one page."`
-	Items []Approval `json:"items"`
-	Next  string     `json:"next"`
+	Total       int        `json:"total" doc:"How many there are for the caller, on all pages."`
+	Approximate bool       `json:"approximate,omitempty" doc:"Too many tasks are open to look through: total is an upper bound."`
+	Items       []Approval `json:"items"`
+	Next        string     `json:"next"`
 }
 
 // Decision is the body of an approval or a rejection.

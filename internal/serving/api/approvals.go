@@ -52,7 +52,7 @@ func (s *Server) inbox(ctx context.Context, in *inboxInput) (*reply[wire.Approva
 	if err != nil {
 		return nil, err
 	}
-	page := wire.Approvals{Total: total, Items: []wire.Approval{}}
+	page := wire.Approvals{Items: []wire.Approval{}}
 	for _, task := range tasks {
 		request, err := s.Queue.Get(ctx, task.Request)
 		if errors.Is(err, queue.ErrNotFound) {
@@ -65,10 +65,28 @@ func (s *Server) inbox(ctx context.Context, in *inboxInput) (*reply[wire.Approva
 	}
 	if end < total {
 		page.Next = strconv.Itoa(end)
-	} else if start == 0 {
-		page.Total = len(page.Items)
 	}
-	return &reply[wire.Approvals]{page}, nil
+	switch {
+	case start == 0 && page.Next == "":
+		page.Total = len(page.Items)
+	case auth.From(ctx).Is(auth.Operator):
+		page.Total = total
+	default:
+		err = s.countInbox(ctx, &page)
+	}
+	return &reply[wire.Approvals]{page}, err
+}
+
+// countInbox counts the tasks of the caller's groups, and offers no next page after the last of them.
+func (s *Server) countInbox(ctx context.Context, page *wire.Approvals) error {
+	own, end, total, err := s.scanInbox(ctx, 0, inboxScan)
+	unread := max(total-end, 0)
+	page.Total, page.Approximate = len(own)+unread, unread > 0
+	isLast := func(a wire.Approval) bool { return a.Request == own[len(own)-1].Request && a.ID == own[len(own)-1].ID }
+	if !page.Approximate && (len(own) == 0 || slices.ContainsFunc(page.Items, isLast)) {
+		page.Next = ""
+	}
+	return err
 }
 
 // scanInbox returns the tasks that await the caller's groups (for an operator,
