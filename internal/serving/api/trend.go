@@ -10,6 +10,7 @@ import (
 // Trend is the waiting list over the last hour, oldest first.
 type Trend struct {
 	Items []trend.Sample `json:"items"`
+	Now   trend.Sample   `json:"now" doc:"The list as it stands."`
 }
 
 func (s *Server) trendRoutes() {
@@ -19,5 +20,9 @@ func (s *Server) trendRoutes() {
 
 func (s *Server) trend(ctx context.Context, _ *struct{}) (*reply[Trend], error) {
 	samples, err := s.Trend.Samples(ctx)
-	return &reply[Trend]{Trend{samples}}, err
+	if err != nil {
+		return nil, err
+	}
+	now, err := s.Trend.Now(ctx)
+	return &reply[Trend]{Trend{samples, now}}, err
 }

@@ -28,7 +28,7 @@ func TestTheFrontPageAsksForOnePageOfALongList(t *testing.T) {
 			rows += limit
 			answer = wire.RequestPage{Total: 100_000, Items: make([]wire.Request, limit), Next: "more"}
 		case "/queue/trend":
-			answer = api.Trend{Items: []trend.Sample{{Time: time.Now().Add(-time.Minute), Depth: 9}}}
+			answer = api.Trend{Items: []trend.Sample{{Time: time.Now().Add(-time.Minute), Depth: 9}}, Now: trend.Sample{Time: time.Now()}}
 		}
 		_ = json.NewEncoder(w).Encode(answer)
 	})

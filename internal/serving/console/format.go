@@ -1,6 +1,7 @@
 package console
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"html/template"
@@ -30,6 +31,8 @@ var functions = template.FuncMap{
 	"fields":  fields,
 	"isLink":  isLink,
 	"list":    func(items ...string) []string { return items },
+	"indent":  indent,
+	"isAhead": func(t time.Time) bool { return time.Until(t) > 0 },
 	"gib":     func(mb int) string { return strconv.FormatFloat(float64(mb)/1024, 'f', 1, 64) },
 	"ghz":     func(mhz int) string { return strconv.FormatFloat(float64(mhz)/1000, 'f', 1, 64) },
 }
@@ -88,6 +91,15 @@ func text(value any) string {
 	encoder.SetEscapeHTML(false) // the page escapes it
 	_ = encoder.Encode(value)    // it was decoded from JSON
 	return strings.TrimSpace(encoded.String())
+}
+
+// indent is text with a line for each field of an object.
+func indent(value any) string {
+	var lines bytes.Buffer
+	if json.Indent(&lines, []byte(text(value)), "", "  ") != nil {
+		return text(value)
+	}
+	return lines.String()
 }
 
 // fields splits a JSON object, and gives nothing for any other value.

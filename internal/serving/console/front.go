@@ -2,63 +2,70 @@ package console
 
 import (
 	"errors"
-	"time"
+	"net/url"
 
 	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/serving/api"
-	"github.com/usherq/usher/internal/serving/trend"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
-const (
-	// The front page reads one page of each list, however long that is.
-	waitingRows = 25
-	activeRows  = 8
-	requestRows = 50
-)
+// The front page reads one page of each list, however long that is.
+const waitingRows, activeRows = 25, 8
 
 type frontData struct {
-	Waiting           wire.WaitingList
-	Starting, Claimed wire.RequestPage
-	Filtered          bool
+	Waiting                    wire.WaitingList
+	Starting, Pending, Claimed activeList
+	Filtered                   bool
+	BadFilter                  string
 
 	// The rest is for operators. Without Nomad there is no Capacity, and NoCapacity says why.
-	Capacity    *wire.Room
+	Capacity    *capacity
 	NoCapacity  string
 	Depth, Wait plot
+	// FirstDue is the ID of the request whose wait is shown.
+	FirstDue string
+}
+
+// activeList is the newest requests in one state. All is the page that has the rest of them.
+type activeList struct {
+	wire.RequestPage
+	State, Title, All string
 }
 
 func frontPage(v *visit) (*page, error) {
 	if v.me.Guest != nil {
 		return invitationsPage(v)
 	}
-	filter := v.passOn("owner", "template", "label")
-	data := &frontData{Filtered: len(filter) > 0}
-	active := func(state string, into *wire.RequestPage) error {
-		query := v.passOn("owner", "template", "label")
-		query.Set("state", state)
-		return v.list("/job", query, activeRows, into, into)
+	filter := v.filter()
+	data := &frontData{
+		Filtered: len(filter) > 0,
+		Starting: activeList{State: queue.Starting, Title: "Starting or running"},
+		Pending:  activeList{State: queue.Pending, Title: "Pending"},
+		Claimed:  activeList{State: queue.Claimed, Title: "Claimed"},
 	}
-	var pending wire.RequestPage
-	for _, err := range []error{
-		v.list("/queue", v.passOn("owner", "template", "label", "cursor"), waitingRows, &data.Waiting, &data.Waiting.RequestPage),
-		active(queue.Starting, &data.Starting),
-		active(queue.Pending, &pending),
-		active(queue.Claimed, &data.Claimed),
-	} {
+	p := &page{file: "front.html", Title: "Waiting list", Section: "front", Live: "/events?" + filter.Encode(), Data: data}
+	err := data.addLists(v, filter)
+	if data.BadFilter = badFilter(err); data.BadFilter != "" {
+		p.Live, err = polled, nil
+	}
+	if err == nil && v.me.Is(auth.Operator) {
+		err = data.addFigures(v)
+	}
+	return p, err
+}
+
+func (d *frontData) addLists(v *visit, filter url.Values) error {
+	err := v.list("/queue", withParameter(filter, "cursor", v.query.Get("cursor")), waitingRows, &d.Waiting, &d.Waiting.RequestPage)
+	for _, list := range []*activeList{&d.Starting, &d.Pending, &d.Claimed} {
 		if err != nil {
-			return nil, err
+			break
 		}
+		query := withParameter(filter, "state", list.State)
+		list.All = "/ui/requests?" + query.Encode()
+		err = v.list("/job", query, activeRows, &list.RequestPage, &list.RequestPage)
 	}
-	data.Starting.Items = append(data.Starting.Items, pending.Items...)
-	data.Starting.Total += pending.Total
-	if v.me.Is(auth.Operator) {
-		if err := data.addFigures(v); err != nil {
-			return nil, err
-		}
-	}
-	return &page{file: "front.html", Title: "Waiting list", Section: "front", Live: "/events?" + filter.Encode(), Data: data}, nil
+	return err
 }
 
 func (d *frontData) addFigures(v *visit) error {
@@ -72,24 +79,7 @@ func (d *frontData) addFigures(v *visit) error {
 	if err := v.get("/queue/trend", &past); err != nil {
 		return err
 	}
-	d.Depth, d.Wait = plots(append(past.Items, d.present(past.Items)))
+	d.FirstDue = past.Now.Request
+	d.Depth, d.Wait = plots(append(past.Items, past.Now))
 	return nil
-}
-
-// present is a sample of now, so that the plots end where the list stands. If
-// the first in line is not on this page, their wait is the last one recorded.
-func (d *frontData) present(past []trend.Sample) trend.Sample {
-	now := trend.Sample{Time: time.Now(), Depth: d.Waiting.Counts[queue.Waiting]}
-	if list := d.Waiting.Items; len(list) > 0 && list[0].Position == 1 {
-		now.WaitSeconds = trend.Waited(list[0].CreatedAt, list[0].NotBefore, now.Time)
-	} else if now.Depth > 0 && len(past) > 0 {
-		now.WaitSeconds = past[len(past)-1].WaitSeconds
-	}
-	return now
-}
-
-func requestsPage(v *visit) (*page, error) {
-	var list wire.RequestPage
-	err := v.list("/job", v.passOn("owner", "template", "label", "state", "cursor"), requestRows, &list, &list)
-	return &page{file: "requests.html", Title: "Requests", Section: "requests", Live: "/events", Data: list}, err
 }

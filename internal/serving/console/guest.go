@@ -15,6 +15,8 @@ type seat struct {
 	Guest auth.Guest
 	// Link is the seat's own link, in full.
 	Link string
+	// Last is the seat's request that has ended, on the form for another.
+	Last *wire.Request
 }
 
 // as returns a visit whose calls are made as one of the browser's guests.
@@ -85,6 +87,11 @@ func (v *visit) seatPage(guest auth.Guest) (*page, error) {
 	}
 	if guest.Class != "" && own.Name == "" {
 		return &page{file: "name.html", Title: "Your name", Section: "invitations", Data: own}, nil
+	}
+	if own.Request != "" {
+		if own.Last, err = v.as(guest).lookUp(own.Request); err != nil {
+			return nil, err
+		}
 	}
 	var template wire.Template
 	err = v.as(guest).get("/invitation", &template)

@@ -3,18 +3,21 @@ package console
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"net/url"
 	"slices"
 	"time"
 
 	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/store/kept"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
+	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
 
-// defaultWarning is how early the waiting room warns, if the template does not say.
-const defaultWarning = time.Minute
+// mostPredecessors is how many of the requests that one comes after are read for its page.
+const mostPredecessors = 10
 
 // shown is a request with what its pages ask about it.
 type shown struct {
@@ -24,12 +27,33 @@ type shown struct {
 	Graph graph
 	// Revealable says that something is masked which the visitor may see.
 	Revealable bool
+	// Links are the outputs that can be opened, and Idle and Expiring say that the request is about
+	// to be released, or to sleep. Only loadForUse fills them in.
+	Links          []link
+	Idle, Expiring bool
 }
 
 func (r *shown) Ended() bool { return queue.Request{State: r.State}.Ended() }
 
 // Progress is the share of the start that is over, from 0 to 1.
 func (r *shown) Progress() float64 { return wire.Progress(r.Stages) }
+
+// Routed reports whether the gateway stands before it, which sees its use and keeps its address.
+func (r *shown) Routed() bool {
+	return r.hasStage(func(s queue.StageStatus) bool { return s.Kind == "route" && s.State != string(stages.StageSkipped) })
+}
+
+// HasTasks reports whether anything of it can have written a log.
+func (r *shown) HasTasks() bool {
+	return len(r.NomadJobs) > 0 || r.hasStage(func(s queue.StageStatus) bool { return s.Kind == "job" || len(s.Logs) > 0 })
+}
+
+// HasFiles reports whether its batches have left any.
+func (r *shown) HasFiles() bool { return len(kept.FilesOf(r.Stages)) > 0 }
+
+func (r *shown) hasStage(is func(queue.StageStatus) bool) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(r.Stages)), is)
+}
 
 func (v *visit) loadRequest() (*shown, error) {
 	r := &shown{}
@@ -50,6 +74,30 @@ func (v *visit) loadRequest() (*shown, error) {
 		r.Revealable = r.Revealable || value == templates.Mask && v.me.CanReveal(r.Owner)
 	}
 	return r, nil
+}
+
+// loadForUse is loadRequest for the pages from which an environment is used.
+func (v *visit) loadForUse() (*shown, error) {
+	r, err := v.loadRequest()
+	if err != nil {
+		return nil, err
+	}
+	if r.State == queue.Claimed {
+		warning := v.warningFor(r)
+		r.Idle = !r.IdleAt.IsZero() && time.Until(r.IdleAt) <= warning
+		r.Expiring = !r.ExpiresAt.IsZero() && time.Until(r.ExpiresAt) <= warning
+	}
+	r.Links, err = v.linksOf(r)
+	return r, err
+}
+
+// lookUp returns the request with an ID or a name, or nil if the visitor has no one such request.
+func (v *visit) lookUp(ref string) (r *wire.Request, err error) {
+	err = v.get("/job/"+url.PathEscape(ref), &r)
+	if refusedWith(err, http.StatusNotFound, http.StatusConflict, http.StatusUnprocessableEntity) != "" {
+		return nil, nil
+	}
+	return r, err
 }
 
 // live returns the stream of what happens to the request from now on.
@@ -76,6 +124,8 @@ type requestData struct {
 	Events    []queue.Event
 	Timeline  *timeline
 	Approvals []wire.Approval
+	// Predecessors has the first few of After by ID, unless they are gone.
+	Predecessors map[string]*wire.Request
 	// NomadUI is empty for anyone but an operator.
 	NomadUI string
 }
@@ -84,7 +134,7 @@ func requestPage(v *visit) (*page, error) {
 	if v.me.Guest != nil {
 		return &page{redirect: "/ui/room/" + v.segment("id")}, nil
 	}
-	r, err := v.loadRequest()
+	r, err := v.loadForUse()
 	if err != nil {
 		return nil, err
 	}
@@ -97,6 +147,12 @@ func requestPage(v *visit) (*page, error) {
 		return nil, err
 	}
 	data := requestData{shown: r, Events: events.Items, Timeline: newTimeline(events.Items, time.Now()), Approvals: approvals.Items}
+	data.Predecessors = map[string]*wire.Request{}
+	for _, after := range r.After[:min(len(r.After), mostPredecessors)] {
+		if data.Predecessors[after.Request], err = v.lookUp(after.Request); err != nil {
+			return nil, err
+		}
+	}
 	if v.me.Is(auth.Operator) {
 		data.NomadUI = v.NomadUI
 	}
@@ -126,51 +182,4 @@ func changePage(v *visit) (*page, error) {
 	template, err := v.loadTemplateOf(r)
 	data := changeData{r, controls(template.Inputs, fields(r.Inputs))}
 	return &page{file: "change.html", Title: "Change " + r.Template, Section: "requests", Data: data}, err
-}
-
-type roomData struct {
-	*shown
-	// Idle and Expiring say that the request is about to be released, or to sleep.
-	Idle, Expiring bool
-	// Seat is nil unless the visitor has the request as a guest.
-	Seat *seat
-}
-
-func roomPage(v *visit) (*page, error) {
-	r, err := v.loadRequest()
-	if err != nil {
-		return nil, err
-	}
-	data, title := roomData{shown: r}, capital(r.State)
-	if guest := v.guestOf(r); guest != nil {
-		if data.Seat, err = v.loadSeat(*guest); err != nil {
-			return nil, err
-		}
-	}
-	switch r.State {
-	case queue.Waiting:
-		title = fmt.Sprintf("Number %d in line", r.Position)
-	case queue.Claimed:
-		warning := v.warningFor(r)
-		data.Idle = !r.IdleAt.IsZero() && time.Until(r.IdleAt) <= warning
-		data.Expiring = !r.ExpiresAt.IsZero() && time.Until(r.ExpiresAt) <= warning
-		if title = "Ready"; data.Idle {
-			title = "Still there?"
-		}
-	}
-	return &page{file: "room.html", Title: title, Section: "requests", Live: r.live(), Data: data}, nil
-}
-
-func (v *visit) warningFor(r *shown) time.Duration {
-	if r.IdleAt.IsZero() && r.ExpiresAt.IsZero() {
-		return 0
-	}
-	template, _ := v.loadTemplateOf(r) // without it, the default will do
-	if warning, err := time.ParseDuration(template.Lease["warn"]); err == nil {
-		return warning
-	}
-	if idle, err := time.ParseDuration(template.Lease["idle"]); err == nil {
-		return min(defaultWarning, idle/2)
-	}
-	return defaultWarning
 }

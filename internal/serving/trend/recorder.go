@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/queue"
 )
@@ -24,13 +25,9 @@ const (
 // Sample is the waiting list at one time.
 type Sample struct {
 	Time        time.Time `json:"time"`
-	Depth       int       `json:"depth" doc:"How many requests were waiting."`
-	WaitSeconds int       `json:"wait_seconds" doc:"How long the first of them had waited."`
-}
-
-// Waited returns the seconds for which a request has been free to start.
-func Waited(created, notBefore, now time.Time) int {
-	return int(max(0, min(now.Sub(created), now.Sub(notBefore))).Seconds())
+	Depth       int       `json:"depth" doc:"How many requests were on the list."`
+	Request     string    `json:"request,omitempty" doc:"The first of them that was due: not held for a time, another request or an approval."`
+	WaitSeconds int       `json:"wait_seconds" doc:"How long that one had been due."`
 }
 
 // Recorder takes and reads samples. Every replica takes them, and one for the
@@ -38,20 +35,20 @@ func Waited(created, notBefore, now time.Time) int {
 type Recorder struct {
 	client redis.UniversalClient
 	key    string
-	queue  *queue.Queue
+	list   list
 }
 
 // New returns the recorder of an installation.
 func New(client redis.UniversalClient, prefix string, q *queue.Queue) *Recorder {
-	return &Recorder{client: client, key: samplesKey(prefix), queue: q}
+	return &Recorder{client: client, key: samplesKey(prefix), list: backstage.ListOf(q).(list)}
 }
 
 // Run takes samples until ctx ends.
 func (r *Recorder) Run(ctx context.Context, log *slog.Logger) {
 	wait.Every(ctx, every, func() {
-		now, err := r.client.Time(ctx).Result()
+		sample, err := r.Now(ctx)
 		if err == nil {
-			err = r.runOnce(ctx, now)
+			err = r.store(ctx, sample)
 		}
 		if err != nil {
 			log.Debug("no sample of the waiting list was taken", "error", err)
@@ -59,18 +56,11 @@ func (r *Recorder) Run(ctx context.Context, log *slog.Logger) {
 	})
 }
 
-func (r *Recorder) runOnce(ctx context.Context, now time.Time) error {
-	front, err := r.queue.List(ctx, queue.Filter{State: queue.Waiting}, "", 1)
-	if err != nil {
-		return err
-	}
-	sample := Sample{Time: now.UTC().Truncate(every), Depth: front.Total}
-	for _, first := range front.Items {
-		sample.WaitSeconds = Waited(first.CreatedAt, first.NotBefore, now)
-	}
-	member, _ := json.Marshal(sample) // numbers and a time
+func (r *Recorder) store(ctx context.Context, sample Sample) error {
+	sample.Time = sample.Time.Truncate(every)
+	member, _ := json.Marshal(sample) // numbers, a string and a time
 	score := func(t time.Time) string { return strconv.FormatInt(t.Unix(), 10) }
-	_, err = r.client.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
+	_, err := r.client.TxPipelined(ctx, func(pipe redis.Pipeliner) error {
 		pipe.ZRemRangeByScore(ctx, r.key, "-inf", score(sample.Time.Add(-keep)))
 		pipe.ZRemRangeByScore(ctx, r.key, score(sample.Time), "+inf")
 		pipe.ZAdd(ctx, r.key, redis.Z{Score: float64(sample.Time.Unix()), Member: member})

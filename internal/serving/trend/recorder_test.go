@@ -18,17 +18,20 @@ func TestThereIsOneSampleForEachIntervalOfTheLastHour(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	r, later := New(client, "{test}:", q), waiting.CreatedAt.Add(keep+2*every).Truncate(every)
-	for _, now := range []time.Time{waiting.CreatedAt, later.Add(-every), later, later.Add(time.Second)} {
-		if err := r.runOnce(ctx, now); err != nil {
+	r := New(client, "{test}:", q)
+	sample, err := r.Now(ctx)
+	if err != nil || sample.Depth != 1 || sample.Request != waiting.ID {
+		t.Fatalf("got %+v, %v; want the one request that waits", sample, err)
+	}
+	later := waiting.CreatedAt.Add(keep + 2*every).Truncate(every)
+	for i, now := range []time.Time{waiting.CreatedAt, later.Add(-every), later, later.Add(time.Second)} {
+		sample.Time, sample.WaitSeconds = now, i
+		if err := r.store(ctx, sample); err != nil {
 			t.Fatal(err)
 		}
 	}
 	samples, err := r.Samples(ctx)
-	if err != nil || len(samples) != 2 {
-		t.Fatalf("got %v, %v; want two samples", samples, err)
-	}
-	if last, want := samples[1], int(later.Add(time.Second).Sub(waiting.CreatedAt).Seconds()); last.Depth != 1 || last.WaitSeconds != want {
-		t.Errorf("got %+v, want a depth of 1 and a wait of %d s", last, want)
+	if err != nil || len(samples) != 2 || samples[0].WaitSeconds != 1 || samples[1].WaitSeconds != 3 {
+		t.Errorf("got %+v, %v; want the second sample and the last", samples, err)
 	}
 }

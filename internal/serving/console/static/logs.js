@@ -28,12 +28,13 @@ async function read(path, signal) {
   for await (const { name, data } of events(await fetch(path, { signal }))) {
     if (first) lines.replaceChildren();
     first = false;
-    if (name === "log") append(make("div", data.stream, make("span", "muted", `${data.stage} `), data.text));
+    const source = data.change ? `${data.stage} (failed change) ` : `${data.stage} `;
+    if (name === "log") append(make("div", data.stream, make("span", "muted", source), data.text));
     else append(make("div", "muted", data.detail));
   }
 }
 
-/** Starts over when the stages, the choice among them or the tab's visibility have changed. */
+/** Starts over when the stages, the last change, the chosen stage or the tab's visibility have changed. */
 function follow() {
   const { feed, version } = panel.dataset;
   const wanted = feed && !document.hidden ? `${version} ${stage.value}` : "";
