@@ -249,13 +249,13 @@ func consoleKeepsRevisions(t *testing.T, b *browser) {
 	p.See("#diff .added", markup)
 
 	p.Type("#tag [name=tag]", "stable")
-	p.Focus("#tag select")
-	p.Press("ArrowDown")
+	p.PickOption("#tag select", "1")
 	p.Click("#tag button")
 	p.See("#revision-1 .tag", "stable")
 	if r := root.Submit("key:stable", nil); r.Revision != 1 {
 		t.Errorf("the tag names revision %d", r.Revision)
 	}
+	p.PickOption("#retract select", "2")
 	p.Type("#retract [name=reason]", "It leaks")
 	p.Press("Enter")
 	p.Click("#confirmed")
@@ -272,7 +272,7 @@ func consoleKeepsRevisions(t *testing.T, b *browser) {
 	p.Click("#sign-out")
 	p.Type("#token", "nonsense")
 	p.Press("Enter")
-	p.See("#sign-in .problem", "JWT")
+	p.See("#sign-in .problem", "not accepted")
 	p.Logged("401")
 	p.Inspect("sign-in")
 }

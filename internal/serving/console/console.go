@@ -40,7 +40,7 @@ func Wrap(api http.Handler, options Options) http.Handler {
 	routes := c.routes()
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if path := r.URL.Path; path != "/" && path != "/ui" && !strings.HasPrefix(path, "/ui/") {
-			api.ServeHTTP(w, r)
+			c.serveAPI(w, r)
 			return
 		}
 		header := w.Header()

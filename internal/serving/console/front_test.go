@@ -138,7 +138,7 @@ func TestFiltersAndSearchTakeWhatPeopleType(t *testing.T) {
 	}
 	for _, path := range []string{"/", "/ui/requests"} {
 		wantWords(t, s.teacher.see(path+"?template=lab:stable"), `value="lab:stable"`, "a revision such as lab:7")
-		wantWords(t, ana.see(path+"?owner=bo"), "does not let you act for this owner", "Clear")
+		wantWords(t, ana.see(path+"?owner=bo"), "may not act for this owner", "Clear")
 	}
 
 	ana.see("/ui/requests?q=+"+old, `id="facts"`)

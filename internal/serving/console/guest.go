@@ -95,7 +95,7 @@ func (v *visit) seatPage(guest auth.Guest) (*page, error) {
 	}
 	var template wire.Template
 	err = v.as(guest).get("/invitation", &template)
-	form := newFormPage(template, guest.Template, own)
+	form := newFormPage(template, guest.Template, own, own.Last)
 	form.Section = "invitations"
 	return form, err
 }

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"path"
+	"strings"
 	"sync"
 
 	"github.com/usherq/usher/internal/access/auth"
@@ -84,7 +85,9 @@ func (v *visit) failed(err error) *page {
 	if refused.Status == http.StatusUnauthorized && v.request.Method == http.MethodGet {
 		return &page{redirect: "/ui/sign-in?" + url.Values{"next": {v.request.URL.RequestURI()}}.Encode()}
 	}
-	p := &page{file: "problem.html", Title: refused.Title, Data: refused, status: refused.Status}
+	folder, _, _ := strings.Cut(strings.TrimPrefix(v.request.URL.Path, "/ui/"), "/")
+	section := map[string]string{"templates": "templates", "new": "templates", "requests": "requests", "room": "requests"}[folder]
+	p := &page{file: "problem.html", Title: refused.Title, Section: section, Data: refused, status: refused.Status}
 	if refused.Status == http.StatusServiceUnavailable {
 		p.Live = polled
 	}

@@ -36,7 +36,7 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 		v.render(w, &page{redirect: data.Next})
 		return
 	} else if err != nil && auth.HasToken(r) {
-		data.Problem = "Your session is over: " + err.Error()
+		data.Problem = capital(err.Error())
 	}
 	v.render(w, &page{file: "sign-in.html", Title: "Sign in", Data: data})
 }
@@ -114,7 +114,8 @@ func (c *console) redeem(r *http.Request, attempt url.Values) (string, error) {
 		return "", errNoIssuer
 	}
 	token, err := c.OIDC.SignIn(r.Context(), attemptAt(r, state, attempt.Get("verifier")), query.Get("code"))
-	if _, refused := errors.AsType[*auth.Refusal](err); err != nil && !refused {
+	// What is wrong with the issuer's token is for the operator to read.
+	if refusal, refused := errors.AsType[*auth.Refusal](err); err != nil && (!refused || refusal.Status == http.StatusUnauthorized) {
 		c.Logger.Warn("a sign-in through the OIDC issuer failed", "error", err)
 		return "", errors.New("the sign-in could not be completed; try again, or see Usher's log for the reason")
 	}
@@ -122,6 +123,6 @@ func (c *console) redeem(r *http.Request, attempt url.Values) (string, error) {
 }
 
 func (c *console) refuseSignIn(w http.ResponseWriter, r *http.Request, err error) {
-	data := signInData{Next: "/", OIDC: c.OIDC != nil, Problem: capital(err.Error())}
+	data := signInData{Next: "/", OIDC: c.OIDC != nil, Problem: capital(inPageWords(err.Error()))}
 	c.visit(r).render(w, &page{file: "sign-in.html", Title: "Sign in", Data: data, status: http.StatusForbidden})
 }

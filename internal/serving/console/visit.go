@@ -58,9 +58,7 @@ func (v *visit) send(method, target string, body any) (*answer, error) {
 	if got.status < http.StatusBadRequest {
 		return got, nil
 	}
-	refused := problem(got.status, "the API gave no reason")
-	_ = json.Unmarshal(got.Bytes(), refused) // the status says enough
-	return nil, refused
+	return nil, got.refusal()
 }
 
 func (v *visit) call(method, target string, body, into any) error {

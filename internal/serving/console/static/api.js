@@ -1,15 +1,53 @@
 // Calls to Usher. The session's cookie goes with each.
 
+import { warn, withdraw } from "./banner.js";
+import { make } from "./dom.js";
+
+/** How long an answer may take before the page says so, and before it gives up. */
+const slowMs = 4000;
+const patienceMs = 60000;
+
 /** What Usher refused, in its own words. */
 export class Refusal extends Error {
   /**
    * @param {string} message
    * @param {string[]} [fields] The names of the fields at fault.
+   * @param {number} [status]
    */
-  constructor(message, fields = []) {
+  constructor(message, fields = [], status = 0) {
     super(message.charAt(0).toUpperCase() + message.slice(1));
     this.fields = fields;
+    this.status = status;
+    /** It says that things are no longer as the page shows them. */
+    this.isConflict = status === 409 || status === 412;
   }
+}
+
+/**
+ * Reads JSON so that, written again, every number has the digits that it came with.
+ * @param {string} text
+ * @returns {any}
+ */
+export function parseExactly(text) {
+  const { rawJSON } = /** @type {JSON & {rawJSON?: (text: string) => unknown}} */ (JSON);
+  /** @type {(name: string, value: unknown, context?: {source: string}) => unknown} */
+  const keepDigits = (_, value, context) =>
+    typeof value === "number" && rawJSON && context && String(value) !== context.source ? rawJSON(context.source) : value;
+  return JSON.parse(text, keepDigits);
+}
+
+/**
+ * Only a page that offers to sign out has had a session.
+ * @param {Response} response
+ */
+function endsSession({ status, redirected, url }) {
+  return Boolean(document.getElementById("sign-out")) && (status === 401 || (redirected && new URL(url).pathname === "/ui/sign-in"));
+}
+
+/** Signing in happens in another tab, so that this one keeps what has been typed. */
+function offerSignIn() {
+  const link = Object.assign(make("a", "", "Sign in again"), { href: "/ui/sign-in", target: "_blank" });
+  warn(offerSignIn, "You are signed out. ", link, " in a new tab, then carry on here: what you typed is kept.");
 }
 
 /**
@@ -17,10 +55,20 @@ export class Refusal extends Error {
  * @param {RequestInit} [options]
  */
 async function reach(path, options) {
+  const slow = setTimeout(() => warn(slow, "Usher is not answering, so this page may be out of date. It keeps waiting."), slowMs);
   try {
-    return await fetch(path, options);
-  } catch {
-    throw new Refusal("Usher cannot be reached. Check your connection and try again.");
+    const response = await fetch(path, { signal: AbortSignal.timeout(patienceMs), ...options });
+    const signedOut = endsSession(response);
+    if (signedOut) offerSignIn();
+    else if (response.ok) withdraw(offerSignIn);
+    return { response, signedOut, text: await response.text() };
+  } catch (error) {
+    const timedOut = error instanceof DOMException && error.name === "TimeoutError";
+    const doubt = options?.method ? " Look whether it was done before you try again." : "";
+    throw new Refusal(timedOut ? `Usher did not answer.${doubt}` : "Usher cannot be reached. Check your connection and try again.");
+  } finally {
+    clearTimeout(slow);
+    withdraw(slow);
   }
 }
 
@@ -33,16 +81,16 @@ async function reach(path, options) {
  * @returns {Promise<any>}
  */
 export async function call(method, path, body, headers = {}) {
-  const response = await reach(path, {
+  const { response, text } = await reach(path, {
     method,
-    headers: { "Content-Type": "application/json", ...headers },
+    headers: { "Content-Type": "application/json", "Usher-Page": "true", ...headers },
     body: body && JSON.stringify(body),
   });
-  const answer = await response.json().catch(() => ({}));
+  const answer = text && response.headers.get("Content-Type")?.includes("json") ? parseExactly(text) : {};
   if (response.ok) return answer;
   /** @type {{field?: string}[]} */
   const causes = answer.errors ?? [];
-  throw new Refusal(answer.detail ?? `Usher answered ${response.status}.`, causes.flatMap((cause) => cause.field ?? []));
+  throw new Refusal(answer.detail ?? `Usher answered ${response.status}.`, causes.flatMap((cause) => cause.field ?? []), response.status);
 }
 
 /**
@@ -51,11 +99,11 @@ export async function call(method, path, body, headers = {}) {
  * @param {RequestInit} [options]
  */
 export async function fetchPage(path, options) {
-  const response = await reach(path, options);
-  const page = new DOMParser().parseFromString(await response.text(), "text/html");
+  const { response, signedOut, text } = await reach(path, options);
+  const page = new DOMParser().parseFromString(text, "text/html");
   const main = page.getElementById("main");
-  if (!main) throw new Refusal(`Usher answered ${response.status}.`);
-  return { response, main, title: page.title, detail: page.getElementById("detail")?.textContent ?? "" };
+  if (!main) throw new Refusal(`Usher answered ${response.status}.`, [], response.status);
+  return { response, signedOut, main, title: page.title, detail: page.getElementById("detail")?.textContent ?? "" };
 }
 
 /**

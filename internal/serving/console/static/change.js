@@ -3,7 +3,7 @@
 import { call } from "./api.js";
 import { find, make } from "./dom.js";
 import { attempt } from "./feedback.js";
-import { bodyOf } from "./forms.js";
+import { bodyOf } from "./values.js";
 
 /**
  * @typedef {{field: string, from?: unknown, to?: unknown, drift?: boolean}} Difference
@@ -44,8 +44,20 @@ function show(plan) {
   find("#apply", HTMLButtonElement).disabled = Boolean(plan.failure);
 }
 
+/**
+ * Asks again if a value was corrected meanwhile, so that an answer about the old one is never shown.
+ * @returns {Promise<void>}
+ */
+async function askForPlan() {
+  const asked = bodyOf(wish);
+  const answer = call("PATCH", `/job/${wish.dataset.request}?dry_run=true`, asked);
+  await Promise.allSettled([answer]);
+  if (JSON.stringify(asked) !== JSON.stringify(bodyOf(wish))) return askForPlan();
+  show(await answer);
+}
+
 wish.addEventListener("input", () => show(null));
 wish.addEventListener("submit", (event) => {
   event.preventDefault();
-  attempt(wish, async () => show(await call("PATCH", `/job/${wish.dataset.request}?dry_run=true`, bodyOf(wish))));
+  attempt(wish, askForPlan);
 });

@@ -41,27 +41,47 @@ export function confirmed(question, verb) {
  */
 export async function attempt(form, work) {
   if (form.ariaBusy) return;
-  const problem = form.querySelector(".problem");
-  problem?.setAttribute("hidden", "");
+  form.querySelector(".problem")?.setAttribute("hidden", "");
   for (const field of form.querySelectorAll("[aria-invalid]")) field.ariaInvalid = null;
   form.ariaBusy = "true";
   try {
     await work();
   } catch (error) {
-    if (!(error instanceof Refusal)) throw error;
-    if (!problem) return toast(error.message, true);
-    problem.textContent = error.message;
-    problem.removeAttribute("hidden");
-    for (const name of error.fields) blame(form.elements.namedItem(name));
+    showRefusal(form, error);
   } finally {
     form.ariaBusy = null;
   }
 }
 
-/** @param {unknown} field */
-function blame(field) {
-  if (!(field instanceof HTMLElement)) return;
-  field.ariaInvalid = "true";
-  field.closest("details")?.setAttribute("open", "");
-  field.focus();
+/**
+ * Says why in the form, if that has a place for it and is still on the page.
+ * @param {HTMLFormElement} form
+ * @param {unknown} error
+ */
+export function showRefusal(form, error) {
+  if (!(error instanceof Refusal)) throw error;
+  const problem = form.querySelector(".problem");
+  if (!problem?.isConnected) return toast(error.message, true);
+  problem.textContent = error.message;
+  problem.removeAttribute("hidden");
+  for (const name of error.fields) {
+    const field = form.elements.namedItem(name);
+    if (!(field instanceof HTMLElement)) continue;
+    problem.textContent = withLabel(problem.textContent, name, field);
+    field.ariaInvalid = "true";
+    field.closest("details")?.setAttribute("open", "");
+    field.focus();
+  }
+  problem.scrollIntoView({ block: "nearest" });
+}
+
+/**
+ * Has a message that begins with the API's name for a field begin with the page's.
+ * @param {string} message
+ * @param {string} name
+ * @param {HTMLElement} field
+ */
+function withLabel(message, name, field) {
+  const label = field.closest(".field")?.querySelector("span")?.firstChild?.textContent?.trim();
+  return label && message.toLowerCase().startsWith(`${name}: `) ? label + message.slice(name.length) : message;
 }

@@ -2,8 +2,11 @@
 // fetched again.
 
 import { events, fetchPage } from "./api.js";
+import { warn, withdraw } from "./banner.js";
 import { find } from "./dom.js";
+import { hasEdits } from "./values.js";
 import { morph } from "./morph.js";
+import { isAiming, steadily } from "./steady.js";
 
 /** Positions, estimates and ages change without an event. */
 const pollMs = 4000;
@@ -11,11 +14,12 @@ const pollMs = 4000;
 const restMs = 500;
 
 const main = find("#main", HTMLElement);
-const stale = find("#stale", HTMLElement);
 let newest = 0;
 
 /** @param {number} ms */
 const sleep = (ms) => new Promise((resolve) => setTimeout(resolve, ms));
+
+export const isLive = () => Boolean(main.dataset.live);
 
 /** Fetches the page again. In an outage, what is on show stays, under a warning. */
 export async function refresh() {
@@ -23,17 +27,17 @@ export async function refresh() {
   try {
     const fresh = await fetchPage(location.href);
     if (turn !== newest) return;
+    if (fresh.response.status < 500) withdraw(refresh);
+    if (fresh.signedOut && hasEdits(main)) return;
     if (fresh.response.redirected) return location.assign(fresh.response.url);
     if (fresh.response.status >= 500) throw new Error(fresh.detail);
     // A page that arrived as an error lacks the scripts of the real one.
     if (fresh.response.ok && main.querySelector("#refusal")) return location.reload();
-    morph(main, fresh.main);
+    steadily(() => morph(main, fresh.main));
     document.title = fresh.title;
-    stale.hidden = true;
     document.dispatchEvent(new Event("refreshed"));
   } catch (error) {
-    stale.textContent = `This page may be out of date. ${error instanceof Error ? error.message : ""}`;
-    stale.hidden = false;
+    if (turn === newest) warn(refresh, `This page may be out of date. ${error instanceof Error ? error.message : ""}`);
   }
 }
 
@@ -58,7 +62,7 @@ async function news(stream) {
 
 /** One event is all that a round needs, so a busy stream is dropped and not read. */
 export async function keepCurrent() {
-  for (let round = 0; main.dataset.live; round++) {
+  for (let round = 0; isLive(); round++) {
     const done = new AbortController();
     // The stream opens first, so that nothing falls between it and the page.
     const stream = await Promise.race([listen(done.signal), sleep(pollMs).then(() => null)]);
@@ -66,5 +70,6 @@ export async function keepCurrent() {
     await Promise.race([news(stream), sleep(pollMs)]);
     done.abort();
     await sleep(restMs);
+    for (let waited = 0; waited < pollMs && isAiming(); waited += restMs) await sleep(restMs);
   }
 }

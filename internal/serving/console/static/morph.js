@@ -27,7 +27,20 @@ export function morph(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (!local.has(name) && old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
+  if (old instanceof HTMLSelectElement && fresh instanceof HTMLSelectElement) morphChoices(old, fresh);
+  else morphChildren(old, fresh);
+}
+
+/**
+ * Keeps the choice on show while it is on offer, unless it was the server's own.
+ * @param {HTMLSelectElement} old
+ * @param {HTMLSelectElement} fresh
+ */
+function morphChoices(old, fresh) {
+  const kept = !old.selectedOptions[0]?.defaultSelected && [...fresh.options].some((option) => option.value === old.value);
+  const { value } = kept ? old : fresh;
   morphChildren(old, fresh);
+  if (old.value !== value) old.value = value;
 }
 
 /**
