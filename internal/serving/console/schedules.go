@@ -42,6 +42,23 @@ func schedulePage(v *visit) (*page, error) {
 	return p, v.list("/job", query, runRows, &data.RequestPage, &data.RequestPage)
 }
 
+// Written gives a time as the schedule's own zone has it.
+func (d *scheduleData) Written(t time.Time) string {
+	if zone, err := time.LoadLocation(d.Schedule.TimeZone); err == nil {
+		t = t.In(zone)
+	}
+	return t.Format("Mon 2 Jan 2006, 15:04:05 MST")
+}
+
+// TimeOf is the time that a request was made for or, if its owner has edited that label, made at.
+func (d *scheduleData) TimeOf(r wire.Request) string {
+	t, err := time.Parse(time.RFC3339, r.Labels["scheduled_for"])
+	if err != nil {
+		t = r.CreatedAt
+	}
+	return d.Written(t)
+}
+
 // comingTimesOf returns a schedule's next time and those after it, in its own zone.
 func comingTimesOf(s wire.Schedule) (times []time.Time) {
 	rules, err := schedule.Timing{Crons: s.Crons, Zone: s.TimeZone}.Rules()

@@ -27,7 +27,9 @@ var periods = []period{
 
 // usage is what was held over a period.
 type usage struct {
-	Period   string
+	Period string
+	// Step is the span of a column.
+	Step     time.Duration
 	Periods  []period
 	From, At time.Time
 	// Charts is empty if nothing was held or admitted.
@@ -43,9 +45,10 @@ func (v *visit) loadUsage(chosen func(wire.UsageRow) bool) (*usage, error) {
 		return nil, problem(http.StatusUnprocessableEntity, "usage is shown for the last hour, day, week or month")
 	}
 	p := periods[at]
+	u.Step = p.step
 	u.From = u.At.Truncate(p.step).Add(time.Duration(1-p.steps) * p.step)
-	cpu, memory := chart{Name: "CPU held", Unit: "MHz"}, chart{Name: "Memory held", Unit: "MB"}
-	devices, requests := chart{Name: "Devices held"}, chart{Name: "Requests admitted"}
+	cpu, memory := chart{Name: "Mean CPU held", Unit: "MHz"}, chart{Name: "Mean memory held", Unit: "MB"}
+	devices, requests := chart{Name: "Mean devices held"}, chart{Name: "Requests admitted"}
 	for i := range p.steps {
 		from := u.From.Add(time.Duration(i) * p.step)
 		var used wire.Usage
@@ -98,6 +101,11 @@ func usagePage(v *visit) (*page, error) {
 	data := usageData{By: totals.By, Usage: u}
 	data.excerpt, err = excerptOf(v, totals.Items)
 	return &page{file: "usage.html", Title: "Usage", Section: "usage", Data: data}, err
+}
+
+// Waited is how long a row's requests waited, all together.
+func (usageData) Waited(row wire.UsageRow) string {
+	return span(time.Duration(row.WaitSeconds * float64(time.Second)))
 }
 
 // Hours writes seconds as hours, which is what usher usage prints.

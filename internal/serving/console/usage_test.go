@@ -32,7 +32,7 @@ func TestUsageIsPlottedAsMeansWithAFewCalls(t *testing.T) {
 		_ = json.NewEncoder(w).Encode(answer)
 	})
 	for _, p := range periods {
-		for path, wanted := range map[string][]string{"/ui/teams/vision": {"peak 2,000 MHz", "No guarantee, limit 0"}, "/ui/usage": {"peak 2,500 MHz"}} {
+		for path, wanted := range map[string][]string{"/ui/teams/vision": {"highest 2,000 MHz", "No guarantee, limit 0"}, "/ui/usage": {"highest 2,500 MHz"}} {
 			calls = 0
 			got := httptest.NewRecorder()
 			Wrap(steady, Options{}).ServeHTTP(got, httptest.NewRequest(http.MethodGet, path+"?period="+p.Name, nil))
