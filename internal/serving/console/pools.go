@@ -1,10 +1,6 @@
 package console
 
-import (
-	"time"
-
-	"github.com/usherq/usher/internal/wire"
-)
+import "github.com/usherq/usher/internal/wire"
 
 type poolsData struct {
 	excerpt[wire.Pool]
@@ -20,6 +16,3 @@ func poolsPage(v *visit) (*page, error) {
 	}
 	return &page{file: "pools.html", Title: "Warm pools", Section: "pools", Live: polled, Data: data}, err
 }
-
-// IsOpen reports whether a window has begun.
-func (poolsData) IsOpen(w wire.Window) bool { return !w.From.After(time.Now()) }

@@ -15,7 +15,7 @@ const (
 
 func schedulesPage(v *visit) (*page, error) {
 	var list wire.SchedulePage
-	err := v.get("/schedules?"+v.passOn("owner", "cursor").Encode(), &list)
+	err := v.get("/schedules?"+withParameter(v.ownerFilter(), "cursor", v.query.Get("cursor")).Encode(), &list)
 	return &page{file: "schedules.html", Title: "Schedules", Section: "schedules", Live: polled, Data: list}, err
 }
 

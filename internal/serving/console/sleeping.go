@@ -1,6 +1,7 @@
 package console
 
 import (
+	"net/url"
 	"time"
 
 	"github.com/usherq/usher/internal/wire"
@@ -17,15 +18,18 @@ type sleepingData struct {
 
 func sleepingPage(v *visit) (*page, error) {
 	data := &sleepingData{}
-	sleepers := v.passOn("owner", "cursor")
-	sleepers.Set("state", queue.Asleep)
+	owner := v.ownerFilter()
+	sleepers := withParameter(withParameter(owner, "state", queue.Asleep), "cursor", v.query.Get("cursor"))
 	if err := v.list("/job", sleepers, sleeperRows, &data.RequestPage, &data.RequestPage); err != nil {
 		return nil, err
 	}
-	volumes := v.passOn("owner")
-	volumes.Set("cursor", v.query.Get("volumes"))
-	err := v.get("/volumes?"+volumes.Encode(), &data.Volumes)
-	return &page{file: "sleeping.html", Title: "Sleep and volumes", Section: "sleeping", Live: "/events?" + v.passOn("owner").Encode(), Data: data}, err
+	err := v.get("/volumes?"+withParameter(owner, "cursor", v.query.Get("volumes")).Encode(), &data.Volumes)
+	return &page{file: "sleeping.html", Title: "Sleep and volumes", Section: "sleeping", Live: "/events?" + owner.Encode(), Data: data}, err
+}
+
+// ownerFilter is the filter of a list that the API narrows only by owner.
+func (v *visit) ownerFilter() url.Values {
+	return withParameter(url.Values{}, "owner", v.filter().Get("owner"))
 }
 
 // ReleasedAt is when a request ends unless it is woken: with its sleep or with its lease, whichever is first.
