@@ -1,6 +1,6 @@
 // Package builder edits a template's files for the console's builder. An edit
-// rewrites only the block that it is about, so comments and expressions stay as
-// their author wrote them. It reads only syntax: a draft is usually incomplete.
+// rewrites only the value that it is about, so comments, spacing and line ends stay
+// as their author wrote them. It reads only syntax: a draft is usually incomplete.
 package builder
 
 import (
@@ -11,9 +11,9 @@ import (
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
-	"github.com/usherq/usher/templates"
-
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/stages"
+	"github.com/usherq/usher/templates"
 )
 
 // MainFile is the file that holds a template's stages.
@@ -28,7 +28,9 @@ type Draft struct {
 	Stages []*Stage
 
 	kinds []stages.Description
-	body  *hclsyntax.Body
+	// text is the Plain of usher.hcl, and body its syntax.
+	text string
+	body *hclsyntax.Body
 }
 
 // Stage is a node on the canvas.
@@ -48,23 +50,40 @@ func (s *Stage) Inherited() bool { return s.block == nil }
 // Summary says what the stage's kind does.
 func (s *Stage) Summary() string { return s.description.Summary }
 
-// Open reads a template's files. It fails if usher.hcl is not HCL.
+// Open reads a template's files. It fails if usher.hcl is not HCL. A lone job file
+// is read as the usher.hcl that it stands for, which its first edit adds.
 func Open(files map[string]string, kinds []stages.Description) (*Draft, error) {
 	d := &Draft{Files: map[string]string{}, kinds: kinds}
 	maps.Copy(d.Files, files)
-	return d, d.load(files[MainFile])
+	if main, written := files[MainFile]; written {
+		return d, d.read(Plain(main))
+	}
+	lone := map[string][]byte{}
+	for name, text := range files {
+		lone[name] = []byte(text)
+	}
+	main, err := backstage.LoneMainFile(lone)
+	if err != nil {
+		return nil, err
+	}
+	return d, d.read(main)
 }
 
 // load makes text the main file, unless it does not parse.
 func (d *Draft) load(text string) error {
+	if err := d.read(text); err != nil {
+		return err
+	}
+	d.Files[MainFile] = rewrite(d.Files[MainFile], text)
+	return nil
+}
+
+func (d *Draft) read(text string) error {
 	body, err := parse(MainFile, text)
 	if err != nil {
 		return err
 	}
-	if text != "" {
-		d.Files[MainFile] = text
-	}
-	d.body, d.Stages = body, nil
+	d.text, d.body, d.Stages = text, body, nil
 	for _, block := range body.Blocks {
 		if block.Type != "stage" || len(block.Labels) != 2 {
 			continue

@@ -18,11 +18,14 @@ func Blank(name string) map[string]string {
 	return map[string]string{MainFile: "template " + quote(name) + " {\n  description = \"\"\n}\n"}
 }
 
-// Retitle changes the name in the template block.
+// Retitle changes the name in the template block, if there is one.
 func (d *Draft) Retitle(name string) error {
+	if _, written := d.Files[MainFile]; !written {
+		return nil
+	}
 	for _, block := range blocks(d.body, "template") {
 		if len(block.Labels) == 1 {
-			return d.load(replace(d.Files[MainFile], block.LabelRanges[0], quote(name)))
+			return d.load(replace(d.text, block.LabelRanges[0], quote(name)))
 		}
 	}
 	return nil
@@ -32,11 +35,6 @@ func (d *Draft) Retitle(name string) error {
 func (d *Draft) Add(kind string) (string, error) {
 	if d.kind(kind).Kind == "" {
 		return "", fmt.Errorf("there is no kind of stage %q", kind)
-	}
-	if d.Files[MainFile] == "" {
-		if err := d.wrapLoneJob(); err != nil {
-			return "", err
-		}
 	}
 	name := unused(kind, func(name string) bool { return d.Stage(name) != nil || d.Files[name+jobSuffix] != "" })
 	body := ""
@@ -61,7 +59,7 @@ func (d *Draft) Remove(name string) error {
 	if err != nil {
 		return err
 	}
-	at, text := stage.block.Range(), d.Files[MainFile]
+	at, text := stage.block.Range(), d.text
 	if strings.HasSuffix(text[:at.Start.Byte], "\n\n") && strings.HasPrefix(text[at.End.Byte:], "\n") {
 		at.Start.Byte--
 	}
@@ -85,10 +83,10 @@ func (d *Draft) Rename(from, to string) error {
 	case d.Stage(to) != nil:
 		return fmt.Errorf("there is a stage %q already", to)
 	}
-	if err := d.load(replace(d.Files[MainFile], stage.block.LabelRanges[1], quote(to))); err != nil {
+	if err := d.load(replace(d.text, stage.block.LabelRanges[1], quote(to))); err != nil {
 		return err
 	}
-	text := d.Files[MainFile]
+	text := d.text
 	for _, used := range slices.Backward(references(d.body)) {
 		if used.stage == from {
 			text = replace(text, used.at, "."+to)
@@ -104,9 +102,14 @@ func (d *Draft) Set(name, field, value string, isExpression bool) error {
 	if err != nil {
 		return err
 	}
-	plain := slices.ContainsFunc(d.Fields(stage), func(f Field) bool { return f.Name == field && f.Type == "string" })
-	if plain && !isExpression && value != "" {
-		return d.set(stage, field, quote(value))
+	fields := d.Fields(stage)
+	if i := slices.IndexFunc(fields, func(f Field) bool { return f.Name == field }); i >= 0 && !isExpression {
+		if old := fields[i]; !old.Expression && old.Value == value {
+			return nil
+		}
+		if fields[i].Type == "string" && value != "" {
+			return d.set(stage, field, literal(value, d.source(written(stage, field))))
+		}
 	}
 	if value = strings.TrimSpace(value); value != "" {
 		if err := templates.CheckLimits(field, value); err != nil {

@@ -63,7 +63,7 @@ func TestSetChangesOneFieldAndNothingAroundIt(t *testing.T) {
 	const around = "# mine\nlease {  max=\"1h\" }\n"
 	for name, c := range map[string]struct{ before, field, value, after string }{
 		"an empty block":    {`{}`, "length", "20", "{\n  length = 20\n}"},
-		"a one-line block":  {`{ length = 20 }`, "note", "a", "{\n  length = 20\n  note   = \"a\"\n}"},
+		"a one-line block":  {`{ length = 20 }`, "note", "a", "{\n  length = 20\n  note = \"a\"\n}"},
 		"a comment":         {"{\n  length = 1 # why\n}", "length", "input.n * 2", "{\n  length = input.n * 2 # why\n}"},
 		"a last comment":    {"{\n  # why\n}", "length", "2", "{\n  # why\n  length = 2\n}"},
 		"text stays text":   {`{}`, "note", `${file("x")}"`, "{\n  note = \"$${file(\\\"x\\\")}\\\"\"\n}"},
@@ -73,12 +73,63 @@ func TestSetChangesOneFieldAndNothingAroundIt(t *testing.T) {
 		"a key":             {`{ vars = { "a" = 1, b = (2) } }`, "vars.b", "3", `{ vars = { "a" = 1, b = 3 } }`},
 		"removal of a key":  {`{ vars = { a = 1, b = 2 } }`, "vars.a", "", `{ vars = { b = 2 } }`},
 		"a key after other": {"{\n  vars = { a = 1 }\n}", "vars.b", "2", "{\n  vars = {\n    a = 1\n    b = 2\n  }\n}"},
+
+		"odd spacing":         {"{\n      length=1\n note    = \"a\"\n}", "length", "2", "{\n      length=2\n note    = \"a\"\n}"},
+		"tabs":                {"{\n\tlength = 1\n\n}", "vars.a", "1", "{\n\tlength = 1\n\tvars = {\n\t\ta = 1\n\t}\n\n}"},
+		"removal by a remark": {"{\n    length = 1 # why\n}", "length", "", "{\n    # why\n}"},
+		"the same text":       {`{ note = "\u0041" }`, "note", "A", `{ note = "\u0041" }`},
+		"a heredoc's line":    {"{\n\tnote = <<-X\n\t\ta\n\n\t\t b\n\tX\n}", "note", "a\n\n ${c}\n", "{\n\tnote = <<-X\n\t\ta\n\n\t\t $${c}\n\tX\n}"},
+		"a line at its end":   {"{\n  note = <<X\n\n  a\nX\n}", "note", "\n  a\nb", "{\n  note = <<X\n\n  a\nb\nX\n}"},
+		"its marker as text":  {"{\n  note = <<-X\n    a\n  X\n}", "note", "a\nX\n", "{\n  note = <<-X2\n    a\n    X\n  X2\n}"},
+		"all of it indented":  {"{\n  note = <<-X\n    a\n  X\n}", "note", " a\n", "{\n  note = <<X\n a\n  X\n}"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			d := open(t, around+`stage "key" "k" `+c.before+"\n"+around)
 			must(t, d.Set("k", c.field, c.value, false))
 			same(t, d.Files[MainFile], around+`stage "key" "k" `+c.after+"\n"+around)
 		})
+	}
+}
+
+func TestAnEditKeepsLineEndsAndTheByteOrderMark(t *testing.T) {
+	const before = "stage \"key\" \"k\" {\n\tnote = <<-X\n\t\ta\n\tX\n}\n"
+	const after = "stage \"key\" \"k\" {\n\tnote = <<-X\n\t\ta\n\t\tb\n\tX\n\tlength = 2\n}\n\nstage \"job\" \"job\" {\n\tfile = \"job.nomad.hcl\"\n}\n"
+	for name, stored := range map[string]func(string) string{
+		"CRLF":   func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
+		"CR":     func(text string) string { return strings.ReplaceAll(text, "\n", "\r") },
+		"mixed":  func(text string) string { return strings.Replace(text, "\tX\n", "\tX\r\n", 1) },
+		"a mark": func(text string) string { return "\ufeff" + text },
+	} {
+		t.Run(name, func(t *testing.T) {
+			d := open(t, stored(before))
+			must(t, d.Set("k", "note", "a\nb\n", false))
+			must(t, d.Set("k", "length", "2", false))
+			_, err := d.Add("job")
+			must(t, err)
+			same(t, d.Files[MainFile], stored(after))
+		})
+	}
+}
+
+func TestTextThatAFieldWouldAlterIsShownAsHCL(t *testing.T) {
+	d := open(t, `stage "key" "k" { note = "a\r\nb" }`)
+	same(t, d.Fields(d.Stage("k"))[1], Field{Name: "note", Label: "note", Type: "string", Value: `"a\r\nb"`, Expression: true})
+}
+
+func TestALoneJobIsAStageBeforeAnyEdit(t *testing.T) {
+	for file, c := range map[string]struct{ text, want string }{
+		"web.json":  {`{"Job": {"ID": "web", "TaskGroups": [{"Name": "web"}]}}`, `file = "web.json"`},
+		"batch.hcl": {"job \"b\" {\n  type = \"batch\"\n  parameterized {\n    meta_required = [\"day\"]\n  }\n}\n", "day = input.day"},
+	} {
+		lone := map[string]string{file: c.text}
+		d, err := Open(lone, kinds)
+		must(t, err)
+		must(t, d.Retitle("other"))
+		same(t, d.Files, lone)
+		must(t, d.Set("main", "timeout", "1m", false))
+		if !strings.Contains(d.Files[MainFile], c.want) {
+			t.Errorf("%s lacks %q:\n%s", MainFile, c.want, d.Files[MainFile])
+		}
 	}
 }
 

@@ -101,11 +101,12 @@ func (d *Draft) fill(field *Field, expr hclsyntax.Expression) {
 	}
 	text, isConstant := constant(expr)
 	offered := len(field.Options) == 0 || slices.Contains(field.Options, text)
-	if isConstant && offered && (field.Type == "string" || len(field.Options) > 0) {
+	// A browser's fields cannot hold these two characters, but they can hold HCL's escapes for them.
+	if isConstant && offered && !strings.ContainsAny(text, "\r\x00") && (field.Type == "string" || len(field.Options) > 0) {
 		field.Value = text
 		return
 	}
-	field.Value, field.Expression = source(d.Files[MainFile], expr.Range()), true
+	field.Value, field.Expression = d.source(expr), true
 }
 
 func computed(expr hclsyntax.Expression) bool {
@@ -125,6 +126,3 @@ func written(stage *Stage, field string) hclsyntax.Expression {
 	}
 	return nil
 }
-
-// Multiline reports whether the value needs more than one line.
-func (f Field) Multiline() bool { return strings.Contains(f.Value, "\n") }

@@ -163,7 +163,7 @@ func (d *Draft) Links(stage *Stage) (links []string) {
 		if value.kind == "service" {
 			link = fmt.Sprintf(`"http://${%s.address}"`, value.expr)
 		}
-		if !value.open && (value.kind == "service" || value.kind == "url") && !strings.Contains(d.Files[MainFile], "value = "+link) {
+		if !value.open && (value.kind == "service" || value.kind == "url") && !strings.Contains(d.text, "value = "+link) {
 			links = append(links, link)
 		}
 	}

@@ -19,26 +19,47 @@ func replace(text string, at hcl.Range, with string) string {
 // cut removes a range with the comma after it, and its line if that is then blank.
 func cut(text string, at hcl.Range) string {
 	before := strings.TrimRight(text[:at.Start.Byte], " \t")
-	after := strings.TrimPrefix(strings.TrimLeft(text[at.End.Byte:], " \t"), ",")
-	if rest, ends := strings.CutPrefix(strings.TrimLeft(after, " \t\r"), "\n"); ends && strings.HasSuffix(before, "\n") {
+	after := text[at.End.Byte:]
+	if rest, found := strings.CutPrefix(strings.TrimLeft(after, " \t"), ","); found {
 		after = rest
 	}
-	return before + after
+	if before != "" && !strings.HasSuffix(before, "\n") {
+		return before + after
+	}
+	after = strings.TrimLeft(after, " \t")
+	if rest, blank := strings.CutPrefix(after, "\n"); blank {
+		return before + rest
+	}
+	return text[:at.Start.Byte] + after
+}
+
+// indentInside returns the indentation of the lines between a pair of braces.
+func indentInside(text string, braces hcl.Range) string {
+	_, below, _ := strings.Cut(text[braces.Start.Byte:braces.End.Byte-1], "\n")
+	if code := strings.TrimLeft(below, " \t\n"); code != "" {
+		return indentation(below, len(below)-len(code))
+	}
+	return indentation(text, braces.Start.Byte) + indentStep(text)
 }
 
 // insert adds a last line between a pair of braces.
 func insert(text string, braces hcl.Range, line string) string {
-	inside := strings.TrimRight(text[braces.Start.Byte+1:braces.End.Byte-1], " \t\r\n")
-	if braces.Start.Line == braces.End.Line && inside != "" {
-		inside = "\n" + inside
+	inside, newLine := text[braces.Start.Byte+1:braces.End.Byte-1], "\n"+indentInside(text, braces)
+	kept := strings.TrimRight(inside, " \t\n")
+	blanks, closing, onItsOwnLine := strings.Cut(inside[len(kept):], "\n")
+	if !onItsOwnLine {
+		blanks, closing = "", indentation(text, braces.Start.Byte)
 	}
-	return replace(text, braces, "{"+inside+"\n"+line+"\n}")
+	if kept != "" && !strings.Contains(inside, "\n") {
+		kept = newLine + strings.TrimLeft(kept, " \t")
+	}
+	return replace(text, braces, "{"+kept+blanks+newLine+line+"\n"+closing+"}")
 }
 
 // set gives a stage's field an expression, or with "" removes the field. A field
 // such as vars.title is a key of an object.
 func (d *Draft) set(stage *Stage, field, expr string) error {
-	text, block := d.Files[MainFile], stage.block
+	text, block := d.text, stage.block
 	name, key, nested := strings.Cut(field, ".")
 	if !hclsyntax.ValidIdentifier(name) || nested && !hclsyntax.ValidIdentifier(key) {
 		return fmt.Errorf("%q is not the name of a field", field)
@@ -49,10 +70,11 @@ func (d *Draft) set(stage *Stage, field, expr string) error {
 	case old == nil && expr == "":
 		return nil
 	case old == nil:
-		if nested {
-			expr = "{\n" + key + " = " + expr + "\n}"
+		braces := hcl.RangeBetween(block.OpenBraceRange, block.CloseBraceRange)
+		if indent := indentInside(text, braces); nested {
+			expr = "{\n" + indent + indentStep(text) + key + " = " + expr + "\n" + indent + "}"
 		}
-		edited = insert(text, hcl.RangeBetween(block.OpenBraceRange, block.CloseBraceRange), name+" = "+expr)
+		edited = insert(text, braces, name+" = "+expr)
 	case nested:
 		object, ok := old.Expr.(*hclsyntax.ObjectConsExpr)
 		if !ok {
@@ -64,9 +86,7 @@ func (d *Draft) set(stage *Stage, field, expr string) error {
 	default:
 		edited = replace(text, old.Expr.Range(), expr)
 	}
-	// What follows the block has not changed, which says where it now ends.
-	start, end := block.Range().Start.Byte, block.Range().End.Byte+len(edited)-len(text)
-	return d.load(edited[:start] + string(hclwrite.Format([]byte(edited[start:end]))) + edited[end:])
+	return d.load(edited)
 }
 
 func setItem(text string, object *hclsyntax.ObjectConsExpr, key, expr string) string {
@@ -91,7 +111,7 @@ func (d *Draft) extended(stage *Stage, field, element string) (string, error) {
 		if len(list.Exprs) == 0 {
 			return "[" + element + "]", nil
 		}
-		text, last := d.Files[MainFile], list.Exprs[len(list.Exprs)-1].Range().End.Byte
+		text, last := d.text, list.Exprs[len(list.Exprs)-1].Range().End.Byte
 		return text[list.Range().Start.Byte:last] + ", " + element + text[last:list.Range().End.Byte], nil
 	}
 	return "", fmt.Errorf("%s of stage %q is computed, so change it in the HCL", field, stage.Name)
@@ -99,8 +119,9 @@ func (d *Draft) extended(stage *Stage, field, element string) (string, error) {
 
 // appendBlock adds a block after the last of its type, or else at the end.
 func (d *Draft) appendBlock(kind, block string) error {
-	text, block := d.Files[MainFile], strings.TrimSpace(string(hclwrite.Format([]byte(block))))
-	at := len(strings.TrimRight(text, "\r\n"))
+	text, block := d.text, strings.TrimSpace(string(hclwrite.Format([]byte(block))))
+	block = strings.ReplaceAll(block, "\n  ", "\n"+indentStep(text))
+	at := len(strings.TrimRight(text, "\n"))
 	if same := blocks(d.body, kind); len(same) > 0 {
 		end := same[len(same)-1].Range().End.Byte
 		rest, _, _ := strings.Cut(text[end:], "\n")

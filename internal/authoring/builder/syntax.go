@@ -109,4 +109,10 @@ func item(object *hclsyntax.ObjectConsExpr, key string) *hclsyntax.ObjectConsIte
 	return nil
 }
 
-func source(text string, at hcl.Range) string { return text[at.Start.Byte:at.End.Byte] }
+// source returns an expression of the main file as it is written, and "" for nil.
+func (d *Draft) source(expr hclsyntax.Expression) string {
+	if expr == nil {
+		return ""
+	}
+	return d.text[expr.Range().Start.Byte:expr.Range().End.Byte]
+}
