@@ -1,15 +1,13 @@
 package console
 
 import (
-	"cmp"
 	"encoding/json"
-	"fmt"
+	"errors"
 	"net/http"
 	"net/url"
 
 	"github.com/usherq/usher/internal/authoring/builder"
 	"github.com/usherq/usher/internal/wire"
-	"github.com/usherq/usher/stages"
 	"github.com/usherq/usher/templates"
 )
 
@@ -21,28 +19,24 @@ const maxDraft = 4 * templates.MaxSize
 type workbench struct {
 	wire.TemplateFiles
 	Name string `json:"name"`
-	// Origin is the template that was opened, and Head its highest revision then.
+	// Origin is the template that was opened, and Base the revision of it that the files are an edit of.
 	Origin string `json:"origin"`
-	Head   int    `json:"head"`
+	Base   int    `json:"base"`
+	// Refused holds what was typed into fields and not taken, until it is corrected or discarded.
+	Refused []refusedEdit `json:"refused,omitempty"`
 	// Stage and File are those on show.
 	Stage string `json:"stage"`
 	File  string `json:"file"`
 }
 
-// edit is one step in the builder. Op says which of the other fields count.
-type edit struct {
-	Op, Stage, Field, Value, Key string
-	Expression                   bool
-}
-
 func openBuilder(v *visit) (*page, error) {
 	bench := workbench{Name: "untitled", TemplateFiles: wire.TemplateFiles{Files: builder.Blank("untitled")}}
 	if from := v.query.Get("from"); from != "" {
-		var pulled wire.Pulled
-		if err := v.get("/templates/"+url.PathEscape(from)+"/files", &pulled); err != nil {
+		pulled, err := v.pull(from)
+		if err != nil {
 			return nil, err
 		}
-		bench = workbench{TemplateFiles: pulled.TemplateFiles, Name: pulled.Name, Origin: pulled.Name, Head: pulled.Head}
+		bench = workbench{TemplateFiles: pulled.TemplateFiles, Name: pulled.Name, Origin: pulled.Name, Base: pulled.Revision}
 	}
 	return v.builderPage(bench, edit{})
 }
@@ -71,83 +65,43 @@ func (v *visit) builderPage(bench workbench, e edit) (*page, error) {
 	for _, module := range modules.Items {
 		data.Kinds = append(data.Kinds, module.Description)
 	}
-	if draft := data.apply(v, e, data.Kinds); draft != nil {
+	if data.Files == nil {
+		data.Files = map[string]string{}
+	}
+	data.record(e, data.apply(v, e))
+	if draft, err := data.open(v); err == nil {
 		data.describe(draft, e)
 	}
 	data.check(v)
+	if err := data.compare(v); err != nil {
+		return nil, err
+	}
 	return &page{file: "builder.html", Title: "Builder", Section: "builder", Data: data}, nil
 }
 
-// apply makes an edit and returns the draft, or nil if usher.hcl is not HCL,
-// which the check then reports with its line.
-func (b *builderData) apply(v *visit, e edit, kinds []stages.Description) *builder.Draft {
-	if b.Files == nil {
-		b.Files = map[string]string{}
+// open fails if the files cannot be read, and passes over an import that cannot.
+// The check reports both, with their lines.
+func (b *builderData) open(v *visit) (*builder.Draft, error) {
+	if _, opaque := b.Base64[builder.MainFile]; opaque {
+		return nil, errNotText(builder.MainFile)
 	}
-	switch e.Op {
-	case "name":
-		b.Name = cmp.Or(e.Value, b.Name)
-	case "show":
-		if _, exists := b.Files[e.Value]; !exists && e.Value != "" {
-			b.Files[e.Value] = ""
-		}
-		b.File = e.Value
-	case "drop":
-		delete(b.Files, e.Value)
-	}
-	draft, err := builder.Open(b.Files, kinds)
+	draft, err := builder.Open(b.Files, b.Kinds)
 	if err != nil {
-		return nil
+		return nil, errors.New("the template's text has a mistake, which is shown below it; correct that first")
 	}
-	inherited := v.inheritedStages(draft)
-	inherit := func() {
-		for _, stage := range inherited {
+	for _, ref := range draft.Imports() {
+		var imported wire.Template
+		if v.get("/templates/"+url.PathEscape(ref), &imported) != nil {
+			continue
+		}
+		for _, stage := range imported.Stages {
 			draft.Inherit(stage.Name, stage.Kind, stage.Parents)
 		}
 	}
-	inherit()
-	if err := b.change(draft, e); err != nil {
-		b.Refusal = capital(err.Error())
-	}
-	b.Files = draft.Files
-	draft, _ = builder.Open(b.Files, kinds) // an edit keeps only text that parses
-	inherit()
-	return draft
+	return draft, nil
 }
 
-func (b *builderData) change(draft *builder.Draft, e edit) (err error) {
-	b.Stage = cmp.Or(e.Stage, b.Stage)
-	switch e.Op {
-	case "", "select", "show", "drop":
-	case "name":
-		err = draft.Retitle(b.Name)
-	case "add":
-		b.Stage, err = draft.Add(e.Value)
-	case "remove":
-		err = draft.Remove(e.Stage)
-	case "rename":
-		if err = draft.Rename(e.Stage, e.Value); err == nil {
-			b.Stage = e.Value
-		}
-	case "set":
-		err = draft.Set(e.Stage, e.Field, e.Value, e.Expression)
-	case "connect":
-		err = draft.Connect(e.Stage, e.Field, e.Value, e.Key)
-	case "publish":
-		err = draft.Publish(e.Stage, e.Value)
-	default:
-		err = fmt.Errorf("the builder has no edit %q; reload the page", e.Op)
-	}
-	return err
-}
-
-// inheritedStages passes over an import that cannot be read: the check reports it.
-func (v *visit) inheritedStages(draft *builder.Draft) (inherited []wire.TemplateStage) {
-	for _, ref := range draft.Imports() {
-		var imported wire.Template
-		if v.get("/templates/"+url.PathEscape(ref), &imported) == nil {
-			inherited = append(inherited, imported.Stages...)
-		}
-	}
-	return inherited
+func (v *visit) pull(ref string) (pulled wire.Pulled, err error) {
+	err = v.get("/templates/"+url.PathEscape(ref)+"/files", &pulled)
+	return pulled, err
 }

@@ -1,125 +1,199 @@
 // The builder's draft. The server makes each edit and renders the result; this
 // module holds the state in between, and its history.
+//
+// Edits go through one outbox, in order, and saving is one of them. What was typed
+// stays there until the server has answered it, so no save can pass it.
 
-import { call, fetchPage, Refusal } from "./api.js";
+import { fetchPage, Refusal } from "./api.js";
 import { find } from "./dom.js";
 import { toast } from "./feedback.js";
+import { samePlace, showValues } from "./fields.js";
 import { morph } from "./morph.js";
+import { shelve, shelved } from "./shelf.js";
+import { steadily } from "./steady.js";
 
 /**
  * @typedef {object} Bench
- * @property {Record<string, string>} files
+ * @property {Record<string, string>} [files]
  * @property {Record<string, string>} [files_base64]
  * @property {string} name
  * @property {string} origin
- * @property {number} head
- * @typedef {{op: string, stage?: string, field?: string, value?: string, key?: string, expression?: boolean}} Edit
+ * @property {number} base
+ * @property {string} stage
+ * @property {object[]} [refused]
+ *
+ * @typedef {object} Edit
+ * @property {string} op
+ * @property {string} [stage]
+ * @property {string} [field]
+ * @property {string} [value]
+ * @property {string} [before]
+ * @property {boolean} [expression]
+ * @property {object} [choices]
  */
 
-/** How long typing must pause before the HCL is read again. */
-const pauseMs = 600;
-
 const main = find("#main", HTMLElement);
+const message = find("#message", HTMLInputElement);
 
 /** @type {() => Bench} */
 const rendered = () => JSON.parse(find("#builder", HTMLElement).dataset.bench ?? "{}");
 
+/**
+ * Leaves out what is merely on show.
+ * @param {Bench} bench
+ */
+const content = (bench) => JSON.stringify([bench.name, bench.base, bench.files, bench.files_base64, bench.refused]);
+
+/** @param {Edit} edit */
+const isTyped = (edit) => ["type", "set", "rename", "name"].includes(edit.op);
+
 let bench = rendered();
-let savedFiles = JSON.stringify(bench.files);
-/** @type {Bench[]} */
-const history = [];
-/** What has been typed into each file and not yet sent. @type {Record<string, string>} */
-let typed = {};
-let pause = 0;
-/** Edits are made one after another, each on the result of the last. */
-let last = Promise.resolve();
-let waiting = 0;
+/** The draft as it was opened or last saved. */
+let stored = bench;
+/** @type {Record<string, Bench[]>} */
+let steps = { undo: [], redo: [] };
+/** @type {Edit[]} */
+let outbox = [];
+/** The edit that is still being typed. @type {Edit | undefined} */
+let typing;
+/** @type {Promise<void> | undefined} */
+let delivery;
 
-/**
- * @param {string} file
- * @param {string} text
- */
-export function type(file, text) {
-  typed[file] = text;
-  clearTimeout(pause);
-  pause = setTimeout(() => edit({ op: "" }), pauseMs);
-}
+const unsent = () => [...outbox, ...(typing ? [typing] : [])].filter(isTyped);
 
-export function unsaved() {
-  return JSON.stringify({ ...bench.files, ...typed }) !== savedFiles;
-}
+export const unsaved = () => unsent().length > 0 || content(bench) !== content(stored);
 
-/** @param {() => Promise<void>} work */
-function inTurn(work) {
-  waiting++;
-  main.ariaBusy = "true";
-  last = last.then(work).catch((error) => toast(error.message, true)).finally(() => {
-    if (--waiting === 0) main.ariaBusy = null;
-  });
-  return last;
-}
+/** Puts the draft where a reload finds it. */
+export const keep = () => shelve(stored.origin, unsaved() ? { bench, unsent: unsent(), message: message.value } : null);
 
-/**
- * Shows the server's values in the fields, except in one that is being typed in.
- * @param {boolean} keepEditor
- */
-function showValues(keepEditor) {
-  for (const field of main.querySelectorAll("[data-op], #text")) {
-    const inUse = field.id === "text" ? keepEditor : field === document.activeElement;
-    if (field instanceof HTMLInputElement && field.type === "checkbox") field.checked = field.defaultChecked;
-    else if (inUse) continue;
-    else if (field instanceof HTMLSelectElement) for (const option of field.options) option.selected = option.defaultSelected;
-    else if (field instanceof HTMLInputElement || field instanceof HTMLTextAreaElement) {
-      if (field.value !== field.defaultValue) field.value = field.defaultValue;
-    }
+/** Takes up the draft that this tab had left unsaved, if there is one. */
+export function restore() {
+  const draft = shelved(stored.origin);
+  if (draft) {
+    [bench, outbox, message.value] = [draft.bench, draft.unsent, draft.message];
+    find("#restored", HTMLElement).hidden = false;
+    edit({ op: "" });
   }
+  showValues(unsent());
+}
+
+/**
+ * Notes an edit that is not finished yet.
+ * @param {Edit} change
+ */
+export function type(change) {
+  if (typing && !samePlace(typing, change)) finishTyping();
+  typing = { ...change, before: typing?.before ?? change.before };
+  keep();
+}
+
+export function finishTyping() {
+  if (typing) edit();
+}
+
+/**
+ * Sends what has been typed and then the changes. It resolves when they are made or have failed.
+ * @param {Edit[]} changes
+ */
+export function edit(...changes) {
+  if (typing) outbox.push(typing);
+  typing = undefined;
+  outbox.push(...changes.filter(({ op }) => op !== "save" || !outbox.some((other) => other.op === op)));
+  return (delivery ??= deliver());
+}
+
+export async function discardUnsent() {
+  await delivery;
+  outbox = [];
+  showValues([]);
+  await edit({ op: "" });
+}
+
+async function deliver() {
+  main.ariaBusy = "true";
+  try {
+    do await deliverFirst();
+    while (outbox.length > 0);
+  } catch (error) {
+    const saveAt = outbox.findIndex(({ op }) => op === "save");
+    // A press that did nothing must not take effect later.
+    outbox = outbox.filter(isTyped);
+    showTrouble(error, saveAt);
+    keep();
+  } finally {
+    delivery = undefined;
+    main.ariaBusy = null;
+  }
+}
+
+async function deliverFirst() {
+  const change = outbox[0];
+  // Undo, redo and revert only choose which state is rendered.
+  const earlier = change.op === "revert" ? stored : steps[change.op]?.at(-1);
+  if (change.op in steps && !earlier) {
+    outbox.shift();
+    return toast(`There is nothing to ${change.op}`);
+  }
+  const before = bench;
+  const fresh = await render(earlier ?? bench, earlier ? { op: "" } : change);
+  outbox.shift();
+  steadily(() => morph(main, fresh));
+  bench = rendered();
+  find("#trouble", HTMLElement).hidden = true;
+  remember(change, before);
+  if (change.op === "rename" && bench.stage === change.value) {
+    for (const later of [...outbox, typing]) if (later && later.stage === change.stage) later.stage = bench.stage;
+  }
+  showValues(unsent());
+  if (document.getElementById("saved")) finishSaving();
+  keep();
 }
 
 /**
  * @param {Bench} from
- * @param {Edit} edit
+ * @param {Edit} change
  */
-async function render(from, edit) {
-  clearTimeout(pause);
-  const sent = { ...typed };
-  const body = JSON.stringify({ bench: { ...from, files: { ...from.files, ...sent } }, edit });
-  const fresh = await fetchPage("/ui/builder", { method: "POST", body });
+async function render(from, change) {
+  const fresh = await fetchPage("/ui/builder", { method: "POST", body: JSON.stringify({ bench: from, edit: change }) });
+  if (fresh.signedOut) throw new Refusal("Sign in again, and then press Try again.");
   if (!fresh.response.ok) throw new Refusal(fresh.detail);
-  typed = Object.fromEntries(Object.entries(typed).filter(([file, text]) => sent[file] !== text));
-  morph(main, fresh.main);
-  bench = rendered();
-  showValues((find("#text", HTMLElement).dataset.file ?? "") in typed);
-}
-
-/** @param {Edit} change */
-export function edit(change) {
-  return inTurn(async () => {
-    const before = bench;
-    await render(bench, change);
-    if (JSON.stringify(before.files) !== JSON.stringify(bench.files)) history.push(before);
-  });
-}
-
-export function undo() {
-  return inTurn(async () => {
-    const earlier = history.at(-1);
-    if (!earlier) return toast("There is nothing to undo");
-    typed = {};
-    await render(earlier, { op: "" });
-    history.pop();
-  });
+  return fresh.main;
 }
 
 /**
- * Stores a revision, unless someone else has since the template was opened.
- * @param {string} message
+ * @param {Edit} change
+ * @param {Bench} before
  */
-export async function save(message) {
-  await last;
-  const files = { ...bench.files, ...typed };
-  const path = `/templates/${encodeURIComponent(bench.name)}`;
-  const expected = bench.name === bench.origin ? bench.head : 0;
-  await call("POST", path, { files, files_base64: bench.files_base64, message }, { "If-Match": `"${expected}"` });
-  savedFiles = JSON.stringify(files);
-  location.assign(`/ui${path}`);
+function remember(change, before) {
+  if (change.op in steps) {
+    steps[change.op].pop();
+    steps[change.op === "undo" ? "redo" : "undo"].push(before);
+  } else if (content(before) !== content(bench)) {
+    steps = { undo: [...steps.undo, before], redo: [] };
+  }
+}
+
+/** The saved revision is what Back and a reload now open. The page stays if it has more to say. */
+function finishSaving() {
+  shelve(stored.origin, null);
+  [stored, steps, message.value] = [bench, { undo: [], redo: [] }, ""];
+  find("#restored", HTMLElement).hidden = true;
+  history.replaceState(null, "", `?${new URLSearchParams({ from: `${stored.origin}:${stored.base}` })}`);
+  const next = document.querySelector("#saved[data-leave] a");
+  if (next instanceof HTMLAnchorElement && !unsaved()) location.assign(next.href);
+}
+
+/**
+ * @param {unknown} error
+ * @param {number} saveAt The place of a save among the edits that failed, or -1. Only the first was sent.
+ */
+function showTrouble(error, saveAt) {
+  find("#trouble-text", HTMLElement).textContent = [
+    saveAt > 0 ? "Nothing was saved." : "",
+    (error instanceof Error ? error.message : String(error)).replace(/\.?$/, "."),
+    "Your draft is kept, with all that you typed.",
+    saveAt === 0 ? "It may not have been saved; saving it again is safe." : "",
+  ].join(" ").trim();
+  find("#discard-unsent", HTMLElement).hidden = outbox.length === 0;
+  find("#trouble", HTMLElement).hidden = false;
 }

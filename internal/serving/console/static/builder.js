@@ -1,25 +1,44 @@
 // Turns what is pressed, typed and dragged in the builder into edits. Whatever
 // can be dragged can also be done with a button.
 
-import { edit, save, type, undo, unsaved } from "./bench.js";
+import { discardUnsent, edit, finishTyping, keep, restore, type, unsaved } from "./bench.js";
 import { around, find } from "./dom.js";
 import { drag } from "./drag.js";
-import { attempt } from "./feedback.js";
+import { editOf, isField, stageOf } from "./fields.js";
+
+/** How long typing in the editor must pause before the HCL is read again. */
+const pauseMs = 600;
 
 const builder = find("#builder", HTMLElement);
-
-/** @param {Element} element */
-const stageOf = (element) => element.closest("[data-stage]")?.getAttribute("data-stage") ?? undefined;
+let pause = 0;
 
 /**
- * Makes an edit and moves the focus to the stage's form, where the next is likely.
+ * Makes an edit and moves the focus to where the next is likely, unless it has moved on meanwhile.
  * @param {import("./bench.js").Edit} change
+ * @param {string} [id]
  */
-async function inspect(change) {
+async function inspect(change, id = "inspected") {
+  const focused = document.activeElement;
   await edit(change);
-  const next = document.getElementById("inspected") ?? document.querySelector("[data-kind]");
-  if (next instanceof HTMLElement) next.focus({ preventScroll: true });
+  if (document.activeElement !== focused && document.activeElement !== document.body) return;
+  const next = document.getElementById(id) ?? document.querySelector("[data-kind]");
+  if (next instanceof HTMLElement) next.focus({ preventScroll: id === "inspected" });
 }
+
+/** @param {string} message */
+async function save(message) {
+  await edit({ op: "save", value: message });
+  if (document.getElementById("edit-refusal")) document.getElementById("newer")?.focus();
+}
+
+/** What the buttons do that are in no form, by their IDs. @type {Record<string, () => unknown>} */
+const buttons = {
+  "undo": () => edit({ op: "undo" }),
+  "redo": () => edit({ op: "redo" }),
+  "send-again": () => edit({ op: "" }),
+  "discard-unsent": discardUnsent,
+  "discard-draft": () => edit({ op: "revert" }),
+};
 
 /**
  * Selects the line that a problem is about.
@@ -37,13 +56,18 @@ async function showLine(place) {
 }
 
 builder.addEventListener("click", (event) => {
+  // By the second click of a double click, the button may stand for the next file, offer or value.
+  if (event.detail > 1 && around(event, "form button:not([type])")) return event.preventDefault();
   const problem = around(event, "[data-line]");
   const kind = around(event, "[data-kind]")?.getAttribute("data-kind");
   const node = around(event, ".node");
+  const refused = around(event, "[data-correct]");
+  if (around(event, "#restored button")) find("#restored", HTMLElement).hidden = true;
   if (kind) inspect({ op: "add", value: kind });
+  else if (refused instanceof HTMLElement) inspect({ op: "select", stage: stageOf(refused) }, refused.dataset.correct);
   else if (node) inspect({ op: "select", stage: stageOf(node) });
   else if (problem instanceof HTMLElement) showLine(problem.dataset);
-  else if (around(event, "#undo")) undo();
+  else buttons[around(event, "button")?.id ?? ""]?.();
 });
 
 builder.addEventListener("keydown", (event) => {
@@ -68,34 +92,46 @@ builder.addEventListener("pointerdown", async (event) => {
 });
 
 builder.addEventListener("input", ({ target }) => {
-  if (target instanceof HTMLTextAreaElement && target.dataset.file) type(target.dataset.file, target.value);
+  clearTimeout(pause);
+  const change = isField(target) && editOf(target);
+  if (!change) return keep();
+  type(change);
+  if (change.op === "type") pause = setTimeout(finishTyping, pauseMs);
 });
 
-builder.addEventListener("change", ({ target }) => {
-  if (!(target instanceof HTMLElement) || !target.dataset.op) return;
-  const field = target.closest("[data-field]")?.getAttribute("data-field") ?? undefined;
-  const { value } = /** @type {HTMLInputElement} */ (field ? document.getElementById(`value-${field}`) : target);
-  const hcl = document.getElementById(`hcl-${field}`);
-  // Ticking HCL on an empty field only says how to read what comes next.
-  if (target === hcl && value === "") return;
-  edit({ op: target.dataset.op, stage: stageOf(target), field, value, expression: hcl instanceof HTMLInputElement && hcl.checked });
+builder.addEventListener("change", finishTyping);
+builder.addEventListener("focusout", finishTyping);
+
+// Enter sends a field of one line, even one that was refused before. With Shift it adds a line.
+builder.addEventListener("keydown", (event) => {
+  const { target } = event;
+  if (event.key !== "Enter" || event.shiftKey || event.isComposing || !isField(target)) return;
+  const change = target.matches('[rows="1"], #stage-name') && !target.value.includes("\n") && editOf(target);
+  if (!change) return;
+  event.preventDefault();
+  type(change);
+  finishTyping();
 });
 
 builder.addEventListener("submit", (event) => {
   const form = event.target;
-  if (!(form instanceof HTMLFormElement)) return;
+  if (!(form instanceof HTMLFormElement) || !form.dataset.op) return;
+  event.preventDefault();
   const { op } = form.dataset;
-  if (form.id === "save") {
-    event.preventDefault();
-    attempt(form, () => save(find("#message", HTMLInputElement).value));
-  } else if (op) {
-    event.preventDefault();
+  const values = Object.fromEntries(new FormData(form, event.submitter));
+  const { value, ...choices } = values;
+  if (op === "save") save(String(value));
+  else if (op === "merge") inspect({ op, value: String(value), choices }, "store");
+  else {
     const stage = stageOf(form);
-    (stage ? inspect : edit)({ ...Object.fromEntries(new FormData(form, event.submitter)), op, stage });
+    (stage ? inspect : edit)({ ...values, op, stage });
     form.reset();
   }
 });
 
+// A tab that is closed takes its draft with it, and cannot be told from one that is reloaded.
 addEventListener("beforeunload", (event) => {
   if (unsaved()) event.preventDefault();
 });
+
+restore();
