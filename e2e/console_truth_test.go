@@ -56,7 +56,7 @@ func TestConsoleTellsHowThingsStand(t *testing.T) {
 			p.Until(`(s, words) => document.querySelector(s)?.innerText.replace(/\s+/g, " ").includes(words)`, selector, words)
 		}
 		p.Until(`() => /[1-9][\d,]* MB/.test(document.querySelector("#other-jobs").innerText)`)
-		p.See(".figure", "Nobody is due")
+		p.See(".figure", "None due")
 		p.Inspect("front-holders")
 
 		p.Type("#search input", " "+later+" ")
@@ -64,6 +64,11 @@ func TestConsoleTellsHowThingsStand(t *testing.T) {
 		p.See("#after", "monday")
 		p.See("#team", "vision")
 		p.Inspect("request-after")
+
+		array := root.In(t).Post(object{"template": "sum", "each": []object{{}, {}}, "after": []string{later}}).ID
+		p.Go("/ui/requests/" + array)
+		p.See("#members", "0 of 2 completed")
+		p.Inspect("request-array")
 
 		p.Go("/ui/requests?template=sum:stable")
 		p.See("#bad-filter", "sum:7")
@@ -112,8 +117,8 @@ func TestConsoleTellsHowThingsStand(t *testing.T) {
 		p.Go("/ui/room/" + notebook)
 		p.See("#idle", "Usher cannot see you working in it")
 		p.Click("#details")
-		p.See("#idle", "Are you still there?")
 		p.See("#labels", markup)
+		p.See("#idle", "Are you still there?")
 		changeTo(ana, notebook, object{"inputs": object{"code": "3"}}, "rolled_back")
 		p.See("#notices .failure pre", "asked for code 3")
 		p.See("#lines", "main (failed change) asked for code 3")

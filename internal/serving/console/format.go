@@ -33,8 +33,6 @@ var functions = template.FuncMap{
 	"list":    func(items ...string) []string { return items },
 	"indent":  indent,
 	"isAhead": func(t time.Time) bool { return time.Until(t) > 0 },
-	"gib":     func(mb int) string { return strconv.FormatFloat(float64(mb)/1024, 'f', 1, 64) },
-	"ghz":     func(mhz int) string { return strconv.FormatFloat(float64(mhz)/1000, 'f', 1, 64) },
 }
 
 // count writes a number with commas between its thousands.

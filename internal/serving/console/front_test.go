@@ -94,7 +94,7 @@ func TestTheWaitAtTheFrontIsThatOfTheFirstWhoIsFreeToStart(t *testing.T) {
 	tomorrow := `"template": "lab", "priority": 90, "not_before": "` + time.Now().Add(24*time.Hour).Format(time.RFC3339) + `"`
 	first := root.joinList(tomorrow)
 	root.joinList(`"template": "lab", "priority": 90, "after": ["` + first + `"]`)
-	wantWords(t, root.see("/"), "Wait at the front Nobody is due", "not before its start time, in 23 h")
+	wantWords(t, root.see("/"), "Wait at the front None due", "not before its start time, in 23 h")
 
 	due := `id="front-wait" href="/ui/requests/` + root.joinList(`"template": "lab"`) + `"`
 	root.see("/", due)

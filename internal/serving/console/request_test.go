@@ -41,7 +41,7 @@ func TestARequestsPageNamesWhatItWaitsOn(t *testing.T) {
 	root := newLobby(t).teacher
 	first := root.joinList(`"template": "lab", "name": "fetch", "each": [{}, {}]`)
 	second := root.joinList(`"template": "lab", "labels": {"course": "bio"}, "after": [{"request": "fetch", "on": "ended"}]`)
-	wantWords(t, root.see("/ui/requests/"+second), "fetch waiting must have ended", `href="/ui/requests/`+first+`"`, "course=bio", "/ui/requests?label=course%3dbio")
+	wantWords(t, root.see("/ui/requests/"+second), "fetch waiting however it ends", `href="/ui/requests/`+first+`"`, "course=bio", "/ui/requests?label=course%3dbio")
 	root.see("/ui/requests/"+first, `href="/ui/requests/`+first+`/members"`)
 }
 
