@@ -43,6 +43,11 @@ func (r *shown) Routed() bool {
 	return r.hasStage(func(s queue.StageStatus) bool { return s.Kind == "route" && s.State != string(stages.StageSkipped) })
 }
 
+// SleepEndsFirst reports whether, left asleep, it will be released before its lease is over.
+func (r *shown) SleepEndsFirst() bool {
+	return !r.SleepEndsAt.IsZero() && (r.ExpiresAt.IsZero() || r.SleepEndsAt.Before(r.ExpiresAt))
+}
+
 // HasTasks reports whether anything of it can have written a log.
 func (r *shown) HasTasks() bool {
 	return len(r.NomadJobs) > 0 || r.hasStage(func(s queue.StageStatus) bool { return s.Kind == "job" || len(s.Logs) > 0 })

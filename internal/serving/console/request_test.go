@@ -37,6 +37,20 @@ func TestOnlyARouteIsSaidToSeeUseOrToKeepItsAddress(t *testing.T) {
 	}
 }
 
+func TestTheRoomOfASleeperGivesOnlyTheEarlierOfItsEnds(t *testing.T) {
+	const days = 24 * time.Hour
+	soon, late := time.Now().Add(3*days+days/2), time.Now().Add(9*days+days/2)
+	for want, r := range map[string]wire.Request{
+		"released in 3 days unless it is woken": {State: queue.Asleep, SleepEndsAt: soon, ExpiresAt: late},
+		"yours for another 3 days":              {State: queue.Asleep, SleepEndsAt: late, ExpiresAt: soon},
+	} {
+		page := pageFromAnswers("/ui/room/a", map[string]any{"/job/a": r})
+		if wantWords(t, page, want); strings.Contains(page, "9 days") {
+			t.Errorf("the room promises a time that will not come: %s", page)
+		}
+	}
+}
+
 func TestARequestsPageNamesWhatItWaitsOn(t *testing.T) {
 	root := newLobby(t).teacher
 	first := root.joinList(`"template": "lab", "name": "fetch", "each": [{}, {}]`)
