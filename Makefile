@@ -49,7 +49,7 @@ test-twin: ## Compare jobs under Usher with the same jobs straight on Nomad
 test-upgrade: tools ## Pass live requests between the last release and this code
 	. scripts/goflags.sh && go test -vet=off -tags upgrade -count=1 -timeout 20m -run '$(or $(RUN),Upgrade)' ./e2e
 
-test-programs: ## Follow the guides to a class and to previews, with real JupyterLab and PostgreSQL
+test-programs: ## Follow the longer guides, with real JupyterLab and PostgreSQL
 	@scripts/tools.sh servers nomad-new examples programs
 	. scripts/goflags.sh && go test -vet=off -tags programs -count=1 -timeout 20m -run '$(or $(RUN),^TestGuideTo)' ./e2e
 
