@@ -55,7 +55,7 @@ func (g *Gateway) wakeForPerson(ctx context.Context, r *route) page {
 	case <-w.asked:
 	case <-time.After(checkTimeout):
 	}
-	_, refusal := r.wake()
+	refusal := r.refusalOf(w)
 	p := page{Title: "Waking up", Text: "This page turns into the application when that is ready.", Follow: ownPath(r.name) + "wake"}
 	why, _ := errors.AsType[*notAwake](refusal)
 	switch {

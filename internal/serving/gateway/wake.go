@@ -61,6 +61,12 @@ func (r *route) wake() (*waking, error) {
 	return r.waking, r.waking.refusal
 }
 
+func (r *route) refusalOf(w *waking) error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return w.refusal
+}
+
 func (r *route) runWake(w *waking) {
 	ctx, cancel := context.WithTimeout(r.life, wakeTime)
 	defer cancel()
