@@ -101,8 +101,8 @@ func (c *connection) quiet() bool {
 	return errors.Is(err, syscall.EAGAIN) && c.in.Buffered() == 0
 }
 
-func control(conn net.Conn, call func(fd int)) {
-	if raw, err := conn.(syscall.Conn).SyscallConn(); err == nil {
+func control(socket io.Closer, call func(fd int)) {
+	if raw, err := socket.(syscall.Conn).SyscallConn(); err == nil {
 		_ = raw.Control(func(fd uintptr) { call(int(fd)) }) // it fails only once the connection is closed
 	}
 }

@@ -194,8 +194,8 @@ func (k kind) takePort(ctx context.Context, name string) (int, error) {
 		if err != nil || port == 0 {
 			return 0, err
 		}
-		if probe, err := k.listen(ctx, port); err == nil {
-			return port, probe.Close()
+		if k.isFree(ctx, port) {
+			return port, nil
 		}
 		if slices.Contains(busy, port) || len(busy) == maxBusyPorts {
 			return 0, nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"net"
 	"strconv"
+	"syscall"
 )
 
 // mostRefusedBinds ends a round of binding. The ports that another replica holds are all freed at once.
@@ -12,6 +13,17 @@ const mostRefusedBinds = 8
 func (g *Gateway) listen(ctx context.Context, port int) (net.Listener, error) {
 	host, _, _ := net.SplitHostPort(g.options.Listen) // New has checked it
 	return new(net.ListenConfig).Listen(ctx, "tcp", net.JoinHostPort(host, strconv.Itoa(port)))
+}
+
+// isFree reports whether a port can be bound, and leaves it so. A close alone may not: a child
+// process that is being started has a copy of every socket until its program runs.
+func (g *Gateway) isFree(ctx context.Context, port int) bool {
+	probe, err := g.listen(ctx, port)
+	if err != nil {
+		return false
+	}
+	control(probe, func(fd int) { _ = syscall.Shutdown(fd, syscall.SHUT_RDWR) })
+	return probe.Close() == nil
 }
 
 // bind opens a TCP route's port, unless it is open. Where two replicas share a

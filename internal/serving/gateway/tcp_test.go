@@ -42,9 +42,14 @@ func TestAPromotionCutsOffTheOldPrimaryAndReleaseEveryone(t *testing.T) {
 	}
 	g.destroy("env")
 	wantEnded(t, current)
-	if conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port)); err == nil {
-		t.Errorf("the port is still open: %v", conn.Close())
-	}
+	// A Redis that another test is just starting has a copy of the socket until its program runs.
+	teststack.Eventually(t, "the port is closed", func() bool {
+		conn, err := net.Dial("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err == nil {
+			_ = conn.Close()
+		}
+		return err != nil
+	})
 }
 
 func TestNoPortIsGivenOutTwiceAndNoneFreeIsPending(t *testing.T) {
