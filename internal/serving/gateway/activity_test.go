@@ -20,9 +20,10 @@ import (
 )
 
 // startCounting returns a gateway that does nothing by itself, and what reports whether its routes were used.
-func startCounting(t *testing.T, client redis.UniversalClient, requests Requests) (replica, func() bool) {
+func startCounting(t *testing.T, client redis.UniversalClient, options Options) (replica, func() bool) {
 	var active atomic.Bool
-	g := deaf(t, client, Options{Requests: requests, Activity: func(context.Context, string) error { active.Store(true); return nil }})
+	options.Activity = func(context.Context, string) error { active.Store(true); return nil }
+	g := deaf(t, client, options)
 	go acceptClients(t.Context(), g.listener, g.serveHTTP)
 	return g, func() bool {
 		_ = g.tend(t.Context())
@@ -52,7 +53,7 @@ func TestARouteCountsWhatItsTemplateSays(t *testing.T) {
 	} {
 		t.Run(c.rules+c.call, func(t *testing.T) {
 			t.Parallel()
-			g, used := startCounting(t, client, nil)
+			g, used := startCounting(t, client, Options{})
 			s := g.sceneThrough(t, nil)
 			g.open(with(call(t.Name(), "http", "", s.listener.Addr().String()), `{"activity": {`+c.rules+`}}`))
 			path, isSocket := strings.CutPrefix(c.call, "SOCKET")
@@ -76,7 +77,7 @@ func TestARouteCountsWhatItsTemplateSays(t *testing.T) {
 
 func TestOnlyAnIgnoredCallIsMarked(t *testing.T) {
 	t.Parallel()
-	g, _ := startCounting(t, teststack.Redis(t), nil)
+	g, _ := startCounting(t, teststack.Redis(t), Options{})
 	app, _ := serve(t, func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.RequestURI) })
 	url := g.open(with(call("env", "http", "", app), `{"activity": {"ignore": ["/api/*"], "mark": "quiet=1"}}`))["url"].(string)
 	for path, want := range map[string]string{"/api/a": "/api/a?quiet=1", "/api/a?17": "/api/a?17&quiet=1", "/lab?a": "/lab?a"} {
@@ -90,7 +91,7 @@ func TestAnApplicationIsAskedAndItsTrafficCountsOnlyWhileItGivesNoAnswer(t *test
 	t.Parallel()
 	requests := newRequest()
 	requests.set(func(r *queue.Request) { r.IdleAt = time.Now() })
-	g, used := startCounting(t, teststack.Redis(t), requests)
+	g, used := startCounting(t, teststack.Redis(t), Options{Requests: requests})
 	var asked, last atomic.Int64
 	last.Store(time.Now().Add(-time.Hour).Unix())
 	app, _ := serve(t, func(w http.ResponseWriter, r *http.Request) {

@@ -91,7 +91,7 @@ func (c *client) connect(ctx context.Context, r *route, target string) (*connect
 	if err != nil || !r.doubts(target) {
 		return instance, err
 	}
-	if instance.hangsUp(hangUpTime) {
+	if instance.hangsUp(r.gateway.hangUp) {
 		_ = instance.Close()
 		return nil, errUnreachable
 	}

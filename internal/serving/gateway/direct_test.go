@@ -132,7 +132,7 @@ func certificate(t *testing.T) (server, client *tls.Config) {
 func TestEachBehaviourGivesTheSameBytesDirectlyAndThroughTheGateway(t *testing.T) {
 	t.Parallel()
 	serverTLS, clientTLS := certificate(t)
-	plain := start(t, teststack.Redis(t), Options{Ports: freePorts(t, 100)})
+	plain := start(t, teststack.Redis(t), Options{Ports: freePorts(t, 9)})
 	secure := start(t, teststack.Redis(t), Options{TLS: serverTLS})
 	ways := map[string]func(t *testing.T) *scene{
 		"direct": func(t *testing.T) *scene {
@@ -142,6 +142,7 @@ func TestEachBehaviourGivesTheSameBytesDirectlyAndThroughTheGateway(t *testing.T
 		"tcp": func(t *testing.T) *scene {
 			listener := listenRaw(t, "127.0.0.1")
 			port := plain.open(call(t.Name(), "tcp", "", listener.Addr().String()))["port"]
+			t.Cleanup(func() { plain.destroy(t.Name()) })
 			return &scene{t: t, listener: listener, host: "service", client: connect(t, port)}
 		},
 		"http":  func(t *testing.T) *scene { return plain.sceneThrough(t, nil) },

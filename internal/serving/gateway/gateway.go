@@ -40,6 +40,8 @@ type Gateway struct {
 	listener net.Listener // nil when the gateway is off
 	// patience is how long a connection waits for an instance that answers.
 	patience time.Duration
+	// hangUp is how long an instance that is doubted must keep a connection open.
+	hangUp time.Duration
 	// trusted has the credentials that private routes have let in, which are checked again after trust.
 	trusted *lru.Cache[[sha256.Size]byte, admission]
 	trust   time.Duration
@@ -65,7 +67,7 @@ type Gateway struct {
 func New(ctx context.Context, client redis.UniversalClient, prefix string, options Options) (*Gateway, error) {
 	options.Logger = cmp.Or(options.Logger, slog.New(slog.DiscardHandler))
 	options.Auth = cmp.Or(options.Auth, &auth.Authenticator{})
-	g := &Gateway{options: options, store: store{client, newKeys(prefix)}, patience: holdTime, trust: trustTime}
+	g := &Gateway{options: options, store: store{client, newKeys(prefix)}, patience: holdTime, hangUp: hangUpTime, trust: trustTime}
 	if options.Listen == "" {
 		if options.Domain != "" || options.Ports != (Ports{}) || options.TLS != nil {
 			return nil, errors.New("the gateway's settings have no effect without --gateway-listen")

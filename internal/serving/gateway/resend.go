@@ -71,7 +71,7 @@ func (e *exchange) hangsUpOnAll(ctx context.Context, took time.Duration) bool {
 		return false
 	}
 	defer probe.Close()
-	hangsUp := probe.hangsUp(took + hangUpTime)
+	hangsUp := probe.hangsUp(took + e.route.gateway.hangUp)
 	e.route.setDoubted(probe.target, hangsUp)
 	return hangsUp
 }

@@ -2,14 +2,12 @@ package gateway
 
 import (
 	"bufio"
-	"context"
 	"crypto/sha256"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -45,7 +43,8 @@ func digest(w http.ResponseWriter, r *http.Request) {
 
 func TestACallThatAPortProxyDropsGoesToAnotherInstanceWithItsBody(t *testing.T) {
 	t.Parallel()
-	g := start(t, teststack.Redis(t), Options{Ports: freePorts(t, 2)})
+	// A proxy that a busy machine holds up must not pass for a service.
+	g := start(t, teststack.Redis(t), Options{Ports: freePorts(t, 2)}, func(g *Gateway) { g.hangUp = teststack.Patience })
 	good, _ := serve(t, digest)
 	for name, proxy := range portProxies {
 		for _, size := range []int{0, 10, 100 << 10, 12 << 20} {
@@ -171,19 +170,10 @@ func TestACallInFlightIsActivityAndAnIdleConnectionIsNot(t *testing.T) {
 	for _, protocol := range []string{"http", "tcp"} {
 		t.Run(protocol, func(t *testing.T) {
 			t.Parallel()
-			var active sync.Map
-			g := start(t, teststack.Redis(t), Options{Ports: freePorts(t, 1), Activity: func(_ context.Context, environment string) error {
-				active.Store(environment, true)
-				return nil
-			}})
+			g, reported := startCounting(t, teststack.Redis(t), Options{Ports: freePorts(t, 1)})
 			s := g.sceneThrough(t, nil)
 			if protocol == "tcp" {
 				s.client, s.forwarding = connect(t, g.open(call(t.Name(), "tcp", "", s.listener.Addr().String()))["port"]), ""
-			}
-			reported := func() bool {
-				_ = g.tend(t.Context())
-				_, found := active.LoadAndDelete(t.Name())
-				return found
 			}
 			s.play(get)
 			for range 5 {

@@ -30,6 +30,9 @@ func freePorts(t *testing.T, count int) Ports {
 	t.Helper()
 	reserved := must(devstack.ReservePorts())
 	t.Cleanup(reserved.Release)
+	if reserved.First+count-1 > reserved.Last {
+		t.Fatalf("%d ports are more than are reserved, and the rest would be other tests'", count)
+	}
 	return Ports{reserved.First, reserved.First + count - 1}
 }
 

@@ -7,6 +7,7 @@ import (
 	"net"
 	"os"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -14,7 +15,18 @@ import (
 	"github.com/usherq/usher/internal/stack/teststack"
 )
 
-const shortStall = time.Second
+// shortStall outlasts any pause that a busy machine forces on a client that is still there.
+const shortStall = 3 * time.Second
+
+// together runs subtests that mostly wait, which t.Parallel would take only a few at a time.
+type together struct {
+	sync.WaitGroup
+	t *testing.T
+}
+
+func (all *together) run(name string, test func(*testing.T)) {
+	all.Go(func() { all.t.Run(name, test) })
+}
 
 func bothAreReset(s *scene) {
 	s.expectEnd(s.client, "client", syscall.ECONNRESET)
@@ -43,6 +55,8 @@ func TestAClientThatStallsInMidCallIsCutOff(t *testing.T) {
 	serverTLS, clientTLS := certificate(t)
 	plain := start(t, teststack.Redis(t), Options{Stall: shortStall})
 	secure := start(t, teststack.Redis(t), Options{Stall: shortStall, TLS: serverTLS})
+	scenes := together{t: t}
+	defer scenes.Wait()
 	for name, moves := range map[string][]move{
 		"a body that never comes":        {up(ask("POST /", "Content-Length: 9")), bothAreReset},
 		"a body that stops":              {up(ask("POST /", inChunks)), up("1\na\n"), bothAreReset},
@@ -51,10 +65,7 @@ func TestAClientThatStallsInMidCallIsCutOff(t *testing.T) {
 		"a websocket that is never read": {up(ask("GET /", "Upgrade: websocket")), down(answer("101 Switching Protocols")), floodsUntilCut},
 	} {
 		for g, config := range map[*replica]*tls.Config{&plain: nil, &secure: clientTLS} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				g.sceneThrough(t, config).play(moves...)
-			})
+			scenes.run(name, func(t *testing.T) { g.sceneThrough(t, config).play(moves...) })
 		}
 	}
 }
@@ -62,6 +73,8 @@ func TestAClientThatStallsInMidCallIsCutOff(t *testing.T) {
 func TestOnlyAStalledClientIsCutOff(t *testing.T) {
 	t.Parallel()
 	g := start(t, teststack.Redis(t), Options{Stall: shortStall, Ports: freePorts(t, 1)})
+	scenes := together{t: t}
+	defer scenes.Wait()
 	pause := func(*scene) { time.Sleep(2 * shortStall) }
 	large := make([]byte, 16<<20) // The buffers on the way take less.
 	// late has one side write, and the other begin to read only after a pause.
@@ -96,13 +109,9 @@ func TestOnlyAStalledClientIsCutOff(t *testing.T) {
 			takes(s, s.client, len(large)-60*piece)
 		}},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			g.sceneThrough(t, nil).play(moves...)
-		})
+		scenes.run(name, func(t *testing.T) { g.sceneThrough(t, nil).play(moves...) })
 	}
-	t.Run("a TCP route", func(t *testing.T) {
-		t.Parallel()
+	scenes.run("a TCP route", func(t *testing.T) {
 		listener := listenRaw(t, "127.0.0.1")
 		port := g.open(call(t.Name(), "tcp", "", listener.Addr().String()))["port"]
 		s := &scene{t: t, listener: listener, client: connect(t, port)}
