@@ -66,7 +66,10 @@ type browser struct {
 
 func (s *school) browser() *browser {
 	jar, _ := cookiejar.New(nil)
-	return &browser{s, &http.Client{Jar: jar}}
+	// Closing any test's server closes the default transport's connections, and with them an answer that has no body.
+	transport := new(http.Transport)
+	s.t.Cleanup(transport.CloseIdleConnections)
+	return &browser{s, &http.Client{Jar: jar, Transport: transport}}
 }
 
 func (s *school) signedIn(subject string, roles ...string) *browser {

@@ -39,6 +39,8 @@ type rig struct {
 	*Service
 	t   *testing.T
 	url string
+	// client is the server's own, since closing any test's server cuts off the default one.
+	client *http.Client
 }
 
 func start(t *testing.T, options Options) rig {
@@ -61,7 +63,7 @@ func start(t *testing.T, options Options) rig {
 	}
 	server := httptest.NewServer(mux)
 	t.Cleanup(server.Close)
-	return rig{s, t, server.URL}
+	return rig{s, t, server.URL, server.Client()}
 }
 
 func (r rig) send(method, path, body string, headers ...string) *http.Response {
@@ -69,7 +71,7 @@ func (r rig) send(method, path, body string, headers ...string) *http.Response {
 	for i := 0; i < len(headers); i += 2 {
 		request.Header.Set(headers[i], headers[i+1])
 	}
-	response := must(http.DefaultClient.Do(request))
+	response := must(r.client.Do(request))
 	r.t.Cleanup(func() { _ = response.Body.Close() })
 	return response
 }
