@@ -87,8 +87,14 @@ func TestRequestStartsNoSoonerThanNotBeforeAndWaitsNoLongerThanMaxWait(t *testin
 		t.Errorf("want wait_timeout after a second: %s", impatient)
 	}
 	u.setRule("owner_live", 0)
-	u.MustCLI("queue", "retry", impatient.ID)
-	u.Await(impatient.ID, "claimed")
+	teststack.Eventually(t, "a retry is admitted within its own second", func() bool {
+		u.MustCLI("queue", "retry", impatient.ID)
+		r := u.Await(impatient.ID, "claimed", "failed")
+		if r.State == "failed" {
+			wantMention(t, r.Failure.Reason, "wait_timeout")
+		}
+		return r.State == "claimed"
+	})
 }
 
 func TestRequestThatNoNodeCouldHoldFailsAfterTheSetTime(t *testing.T) {

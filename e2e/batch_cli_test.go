@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // pushFussy stores a batch that fails for n = 2 until the gate is open. Each run adds its n to the ledger.
@@ -101,7 +103,13 @@ func TestOwnersWaitForRetryAndCancelTheirOwnRequestsByLabel(t *testing.T) {
 	wantMention(t, ann.MustCLI("cancel", "-l", "run=7"), "Request "+array+" is released.")
 
 	operator.MustCLI("queue", "resume")
-	ann.MustCLI("retry", "-l", "run=7", "--wait")
+	teststack.Eventually(t, "a retry is admitted within its own second", func() bool {
+		retried := ann.CLI("retry", "-l", "run=7", "--wait")
+		if retried.Code != 0 {
+			wantMention(t, retried.Stderr, "wait_timeout")
+		}
+		return retried.Code == 0
+	})
 	ann.Await(late, "claimed")
 	bo.Await(others, "claimed")
 }

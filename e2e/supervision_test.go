@@ -78,10 +78,14 @@ stage "probe" "below" { after = [stage.back] }`, jobs...)
 	before := u.Await(u.Submit("chain", nil).ID, "claimed")
 	side, events := onlyAllocation(u, before, "side"), u.Events(before.ID)
 
-	crashTask(t, "http://"+before.Output("back"))
-	events.awaitNth(1, "recovered")
-
-	after := u.Get(before.ID)
+	// Nomad draws ports by lot, so the back end may get its old one again.
+	after, crashes := before, 0
+	for after.Output("back") == before.Output("back") && crashes < repairAttempts {
+		crashTask(t, "http://"+before.Output("back"))
+		crashes++
+		events.awaitNth(crashes, "recovered")
+		after = u.Get(before.ID)
+	}
 	if after.State != "claimed" || after.Epoch != 1 || after.Output("back") == before.Output("back") {
 		t.Fatalf("after the repair: %s", after)
 	}
@@ -92,7 +96,7 @@ stage "probe" "below" { after = [stage.back] }`, jobs...)
 	if now := onlyAllocation(u, after, "side"); now != side {
 		t.Errorf("the stage that uses no output moved from %s to %s", side, now)
 	}
-	if events.countOf("degraded") != 1 || events.countOf("outputs") == 0 {
+	if events.countOf("degraded") != crashes || events.countOf("outputs") == 0 {
 		t.Errorf("%d degraded and %d outputs events", events.countOf("degraded"), events.countOf("outputs"))
 	}
 	for stage, relation := range map[string]string{"above": "child", "below": "parent"} {
