@@ -33,6 +33,7 @@ observe_duration('stop', r.template, now - r.stopped)
 if r.claimed or r.outcome == 'completed' then
   if e.ran and not r.claimed then observe_duration('start', r.template, e.ran - r.admitted) end
   observe_duration('hold', r.template, r.stopped - (r.claimed or e.ran or r.admitted))
+  if (tonumber(e.idle) or 0) > 0 then call('HINCRBY', key.observed, 'ends:' .. r.template, 1) end
 end
 if r.dormant then
   shelve_environment(r, e)
