@@ -93,7 +93,7 @@ func (in *Input) accept(data any) (cty.Value, error) {
 		val = in.optional.Apply(val)
 	}
 	if val, err = convert.Convert(val, in.kind); err != nil {
-		return cty.NilVal, inputError(in.Name, "must be a %s: %s", in.Type, err)
+		return cty.NilVal, inputError(in.Name, "does not fit its type: %s", err)
 	}
 	if val.IsNull() {
 		return val, nil

@@ -69,6 +69,13 @@ func TestInputsAreTakenAsPeopleSendThem(t *testing.T) {
 	}
 }
 
+func TestAnOptionIsSuggestedOnlyForWhatLooksMisspelt(t *testing.T) {
+	_, err := mustLoad(t, shop(everyInput)).Bind(map[string]json.RawMessage{"name": []byte(`"abc"`), "size": []byte(`"huge"`)})
+	if says(t, err, "must be one of"); strings.Contains(err.Error(), "did you mean") {
+		t.Error(err)
+	}
+}
+
 func TestAWrongInputIsRefusedByName(t *testing.T) {
 	template := mustLoad(t, shop(everyInput))
 	for _, c := range []struct{ name, given, field, says string }{
@@ -88,7 +95,7 @@ func TestAWrongInputIsRefusedByName(t *testing.T) {
 		{"zones", `["c"]`, "zones", "must be one of"},
 		{"zones", `"a"`, "zones", "must be a list"},
 		{"db", `{"hots": "h"}`, "db", `did you mean "host"?`},
-		{"db", `{}`, "db", `"host" is required`},
+		{"db", `{}`, "db", `does not fit its type: attribute "host" is required`},
 		{"db", `{"host": "h", "port": "x"}`, "db.port", "must be a number"},
 		{"free", `{"a": 1, "a": 2}`, "free", "given twice"},
 		{"free", "[" + strings.Repeat("0,", maxInputValues) + "0]", "free", "limit"},

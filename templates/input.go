@@ -2,7 +2,6 @@ package templates
 
 import (
 	"encoding/json"
-	"fmt"
 	"regexp"
 	"slices"
 	"strconv"
@@ -11,6 +10,8 @@ import (
 
 	"github.com/hashicorp/hcl/v2/ext/typeexpr"
 	"github.com/zclconf/go-cty/cty"
+
+	"github.com/usherq/usher/internal/base/spelling"
 )
 
 // Input is an input block.
@@ -203,8 +204,8 @@ func (in *Input) checkOptions(val cty.Value) error {
 		}
 	}
 	hint := ""
-	if near := nearest(strings.Trim(given, `"`), unquoted(options)); near != "" && val.Type() == cty.String && !in.Sensitive {
-		hint = fmt.Sprintf("; did you mean %q?", near)
+	if val.Type() == cty.String && !in.Sensitive {
+		hint = spelling.DidYouMean(strings.Trim(given, `"`), unquoted(options))
 	}
 	return inputError(in.Name, "must be one of %s%s", strings.Join(options, ", "), hint)
 }
