@@ -89,7 +89,7 @@ func (c *changeFlags) run(ctx context.Context, a *app, ref string) error {
 	if c.detach {
 		return a.show(r, func() { a.say("%s", r.ID) })
 	}
-	w := watcher{app: a, request: r, change: r.Change, timeout: c.timeout}
+	w := watcher{app: a, request: r, change: r.Change, movesTo: c.body.Template, timeout: c.timeout}
 	return w.withHint(w.watch(ctx))
 }
 
@@ -102,7 +102,7 @@ func (c *changeFlags) showPlan(a *app, ref string, plan engine.Plan) (done bool,
 	case plan.Failure != nil:
 		return true, fmt.Errorf("the change cannot be made (%s): %w", plan.Failure.Reason, plan.Failure)
 	case a.json:
-	case c.dryRun && !slices.ContainsFunc(plan.Steps, func(step engine.Step) bool { return step.Action != "keep" }):
+	case c.dryRun && keepsAll(plan.Steps):
 		a.note("\nNo stage would change.")
 	case c.dryRun:
 		a.note("\nTo apply it: usher change %s --plan %s", ref, plan.ID)
@@ -110,6 +110,10 @@ func (c *changeFlags) showPlan(a *app, ref string, plan engine.Plan) (done bool,
 		a.note("")
 	}
 	return c.dryRun, err
+}
+
+func keepsAll(steps []engine.Step) bool {
+	return !slices.ContainsFunc(steps, func(step engine.Step) bool { return step.Action != "keep" })
 }
 
 func printPlan(a *app, plan engine.Plan) {

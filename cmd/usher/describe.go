@@ -28,6 +28,8 @@ func describeEvent(event *queue.Event) (subject, text string) {
 		return event.Type, joinParts(": ", strings.ReplaceAll(event.Change.State, "_", " "), event.Change.Detail)
 	case event.Type == queue.Starting && event.WaitedMS >= 1000:
 		detail = "after waiting " + briefMS(event.WaitedMS)
+	case event.Type == queue.EventOutputs:
+		detail = cmp.Or(detail, "changed")
 	case event.Type == queue.EventRound:
 		detail = fmt.Sprint(event.Round)
 	}

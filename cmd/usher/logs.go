@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"strings"
 
@@ -27,7 +28,7 @@ lines of a run that rolled back the latest change are marked "failed change".`,
 			if err != nil {
 				return err
 			}
-			options.Stage = strings.Join(args[1:], "")
+			options.Stage = cmp.Or(strings.Join(args[1:], ""), options.Stage)
 			lines := 0
 			for line, err := range a.public.Logs(cmd.Context(), r.ID, options) {
 				if err == nil {
@@ -45,6 +46,7 @@ lines of a run that rolled back the latest change are marked "failed change".`,
 	}
 	addOwnerFlag(command, &owner)
 	flags := command.Flags()
+	flags.StringVar(&options.Stage, "stage", "", "only this `stage`, unless STAGE is given")
 	flags.StringVar(&options.Task, "task", "", "only the `task` of this name")
 	flags.StringVar(&options.Stream, "stream", "", "only this `stream`: stdout or stderr")
 	flags.BoolVarP(&options.Follow, "follow", "f", false, "go on until every task has exited")

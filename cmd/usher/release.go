@@ -97,7 +97,11 @@ func stopAll(cmd *cobra.Command, a *app, refs []string, detach bool, stop func(r
 		if r.Owner != caller {
 			whose = " Its owner is " + plain(r.Owner) + "."
 		}
-		errs = append(errs, err, a.show(r, func() { a.say("Request %s is %s.%s", r.ID, r.State, whose) }), failedOnRelease(&r))
+		outcome := "is " + r.State
+		if r.State == queue.Failed {
+			outcome = "has failed, and nothing is left to stop"
+		}
+		errs = append(errs, err, a.show(r, func() { a.say("Request %s %s.%s", r.ID, outcome, whose) }), failedOnRelease(&r))
 	}
 	return errors.Join(errs...)
 }

@@ -77,10 +77,14 @@ func (f *rolloutFlags) run(ctx context.Context, a *app, stdin io.Reader) error {
 		return err
 	}
 	if f.dryRun {
-		return a.show(plans, func() { printPlans(a, plans) })
+		return a.show(plans, func() { printPlans(a, plans, "would") })
+	}
+	verb := "would"
+	if f.yes {
+		verb = "will"
 	}
 	// Standard output is kept for the result.
-	printPlans(&app{stdout: a.stderr, stderr: a.stderr}, plans)
+	printPlans(&app{stdout: a.stderr, stderr: a.stderr}, plans, verb)
 	switch movable, refused := countPlans(plans); {
 	case movable == 0 && refused > 0:
 		return errors.New("no request can be moved; give the inputs that the revision needs with --input")

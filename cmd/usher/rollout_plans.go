@@ -44,8 +44,8 @@ func countPlans(plans rollout.PlanPage) (movable, refused int) {
 	return movable, refused
 }
 
-// printPlans prints each plan once, however many requests share it.
-func printPlans(a *app, plans rollout.PlanPage) {
+// printPlans prints each plan once, however many requests share it. The verb is "will" or "would".
+func printPlans(a *app, plans rollout.PlanPage, verb string) {
 	var keys []string
 	groups := map[string][]rollout.Plan{}
 	for _, plan := range plans.Items {
@@ -71,9 +71,9 @@ func printPlans(a *app, plans rollout.PlanPage) {
 	case len(plans.Items) == 0:
 		a.say("No live request that matches needs moving to %s.", to)
 	case movable < len(plans.Items):
-		a.say("%s would be moved to %s, and %d left.", countRequests(movable), to, len(plans.Items)-movable)
+		a.say("%s %s be moved to %s, and %d left.", countRequests(movable), verb, to, len(plans.Items)-movable)
 	default:
-		a.say("%s would be moved to %s.", countRequests(movable), to)
+		a.say("%s %s be moved to %s.", countRequests(movable), verb, to)
 	}
 }
 
@@ -92,6 +92,9 @@ func printPlanGroup(a *app, group []rollout.Plan) {
 	}
 	if len(first.Steps) > 0 {
 		printPlan(a, engine.Plan{Steps: first.Steps})
+		if keepsAll(first.Steps) {
+			a.say("No stage changes, but the move brings the rest of the revision, such as its lease.")
+		}
 	}
 	if first.Failure != "" {
 		a.say("As things stand the change would fail: %s", first.Failure)

@@ -131,10 +131,22 @@ func setTeam(ctx context.Context, a *app, name string, given wire.Team, isGiven 
 		}
 	}
 	var stored wire.TeamStatus
-	if err = a.client.Do(ctx, client.Call{Method: http.MethodPut, Path: path, Body: team}, &stored); err == nil && status.Name == "" {
+	if err = a.client.Do(ctx, client.Call{Method: http.MethodPut, Path: path, Body: team}, &stored); err != nil {
+		return stored, err
+	}
+	if status.Name == "" {
 		a.note("Team %s is new.", name)
 	}
-	return stored, err
+	noteRemoved(a, name, "--member", status.Members, stored.Members)
+	noteRemoved(a, name, "--group", status.Groups, stored.Groups)
+	return stored, nil
+}
+
+func noteRemoved(a *app, team, flag string, before, after []string) {
+	removed := slices.DeleteFunc(slices.Clone(before), func(name string) bool { return slices.Contains(after, name) })
+	if len(removed) > 0 {
+		a.note("Removed from team %s, since %s replaces the list: %s", team, flag, plain(strings.Join(removed, ", ")))
+	}
 }
 
 // parseQuota adds the amounts of one flag.

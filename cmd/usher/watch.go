@@ -42,7 +42,9 @@ type watcher struct {
 	*app
 	request wire.Request
 	// change, if there is one, must be over too.
-	change  *queue.ChangeReport
+	change *queue.ChangeReport
+	// movesTo is the template that the change names, if it names one.
+	movesTo string
 	timeout time.Duration
 	// fromNow passes over the request's past, which may hold a failure that was retried.
 	fromNow bool
@@ -57,14 +59,14 @@ func (w *watcher) watch(ctx context.Context) error {
 		defer cancel()
 	}
 	query := url.Values{"position": {"true"}}
-	heading := "Request"
-	if w.change != nil {
-		heading = "Changing request"
-	}
 	if w.change != nil || w.fromNow {
 		query.Set("after", w.request.LastEvent)
 	}
-	w.progress("%s %s: %s:%d", heading, w.request.ID, w.request.Template, w.request.Revision)
+	if w.change != nil {
+		w.progress("Changing request %s", joinParts(" to ", w.request.ID, plain(w.movesTo)))
+	} else {
+		w.progress("Request %s: %s:%d", w.request.ID, w.request.Template, w.request.Revision)
+	}
 
 	path := client.Path("job", w.request.ID)
 	var err error
