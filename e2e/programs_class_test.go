@@ -34,6 +34,10 @@ func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T
 	his := bo.AwaitThat(bo.Submit("lab", nil).ID, "wait for room", waitsForRoom)
 	wantMention(t, singleSpaced(g.sh.Run(g.Take("invite roster"), "ID", invitation)), hers.ID+" claimed", his.ID+" waiting", "in use")
 
+	g.sh.Run(g.Take("homework.txt"), "LAB", hers.ID)
+	wantMention(t, lab.Call(http.MethodGet, "/files/homework.txt", nil).OK().Body, "parts of a cell")
+	wantMention(t, g.sh.Read("ana/notes.txt"), "mitochondria")
+
 	// Only her lab is to fall asleep by itself, so that his is sure to be in her way.
 	g.sh.Edit("examples/class/lab/usher.hcl", `"30m"`, `"3s"`)
 	g.sh.Run(g.Take("usher rollout"), "--yes", "--yes --owner "+hers.Owner)

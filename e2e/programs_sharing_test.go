@@ -18,6 +18,7 @@ func TestGuideToSharingLendsAGuaranteeAndTakesItBack(t *testing.T) {
 	g.sh.Run(g.Take("--limit"))
 	g.sh.ComesToShow(g.Take("usher queue\n"), g.Take("400 of its 400"))
 	g.sh.Shows(g.Take("usher usage"), g.Take("MB-HOURS"))
+	g.sh.Shows(g.Take("--csv"), g.Take("wait_seconds"))
 
 	g.PointNomad()
 	g.sh.Run(g.TakeBefore("queue capacity"))
