@@ -35,15 +35,9 @@ func (p *tab) StopAnimations() (letGo func()) {
 	return func() { p.send("Animation.setPlaybackRate", object{"playbackRate": 1}, nil) }
 }
 
-// MiddleOf returns the point at which Click would click.
-func (p *tab) MiddleOf(selector string) (at [2]float64) {
-	p.t.Helper()
-	p.mouse(selector)
-	_ = json.Unmarshal([]byte(p.Until(`s => {
-		const box = document.querySelector(s).getBoundingClientRect();
-		return [box.x + box.width / 2, box.y + box.height / 2];
-	}`, selector)), &at)
-	return at
+// PointAt moves the pointer.
+func (p *tab) PointAt(at [2]float64) {
+	p.send("Input.dispatchMouseEvent", object{"type": "mouseMoved", "x": at[0], "y": at[1]}, nil)
 }
 
 // ClickAt clicks whatever is at a point. The second click of a double click has the count 2.

@@ -6,6 +6,8 @@ import (
 	"testing"
 
 	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 func TestConsoleActsOnWhatWasSeen(t *testing.T) {
@@ -30,8 +32,7 @@ func TestConsoleActsOnWhatWasSeen(t *testing.T) {
 func clickAsItSlides(p *tab, first, next string) {
 	p.t.Helper()
 	letGo := p.StopAnimations()
-	at := p.MiddleOf(first)
-	p.ClickAt(at, 1)
+	at := p.Click(first)
 	p.Meanwhile(`(x, y, s) => document.elementFromPoint(x, y).matches(s)`, at[0], at[1], next)
 	p.ClickAt(at, 1)
 	letGo()
@@ -89,6 +90,9 @@ func actionsInTheList(t *testing.T, b *browser) {
 		t.Errorf("a priority of 90 that was typed without Enter is %d", got)
 	}
 
+	wantFieldStaysPut(p, root, row["aa"]+" .priority", "bb")
+	wantUpdatesWaitForThePointer(p, row["bb"]+" .release")
+
 	p.Click(row["bb"] + " .release")
 	p.See("#question", "Cancel “bb” (key)?")
 	p.Inspect("confirm")
@@ -100,6 +104,44 @@ func actionsInTheList(t *testing.T, b *browser) {
 	if r := root.Get(id); r.State != "claimed" {
 		t.Errorf("the request is %s", r)
 	}
+}
+
+// wantFieldStaysPut moves a request from below the field in use to above it.
+func wantFieldStaysPut(p *tab, root *installation, field, below string) {
+	p.t.Helper()
+	p.resize(wideScreen, 200)
+	p.Focus(field)
+	before := json.RawMessage(p.Until(`() => {
+		const e = document.activeElement;
+		document.body.style.overflowAnchor = "none"; // not every browser has that
+		e.scrollIntoView({block: "center"});
+		return {top: e.getBoundingClientRect().top, row: e.closest("tr").rowIndex};
+	}`))
+	root.Call("POST", "/job/"+below+"/front", nil).OK()
+	p.Until(`({top, row}) => {
+		const e = document.activeElement;
+		return e.closest("tr")?.rowIndex > row && Math.abs(e.getBoundingClientRect().top - top) < 2;
+	}`, before)
+	p.resize(wideScreen, screenHeight)
+}
+
+// wantUpdatesWaitForThePointer stops the page's clock, so that the pointer has always just moved.
+// The page then rests more than its usual once between two updates.
+func wantUpdatesWaitForThePointer(p *tab, button string) {
+	p.t.Helper()
+	p.Until(`() => {
+		const now = performance.now(), later = window.realTimeout = setTimeout;
+		performance.now = () => now;
+		let rests = 0;
+		window.setTimeout = (work, ms) => ms === 500 ? (rests++, later(work)) : later(work, ms);
+		document.addEventListener("refreshed", () => { window.waited ||= rests > 1; rests = 0 });
+		return true;
+	}`)
+	teststack.Eventually(p.t, "an update waits for the pointer", func() bool {
+		p.PointAt(p.mouse(button))
+		return p.has("waited")
+	})
+	p.Until(`() => (window.setTimeout = realTimeout) && delete performance.now`)
 }
 
 func actionsOnRevisions(t *testing.T, b *browser) {

@@ -131,9 +131,8 @@ func (p *tab) Logged(text string) {
 }
 
 // mouse acts at the middle of an element, once nothing covers that.
-func (p *tab) mouse(selector string, actions ...string) {
+func (p *tab) mouse(selector string, actions ...string) (at [2]float64) {
 	p.t.Helper()
-	var at [2]float64
 	_ = json.Unmarshal([]byte(p.Until(`s => {
 		const e = document.querySelector(s);
 		e?.scrollIntoView({block: "nearest", inline: "nearest"});
@@ -143,11 +142,36 @@ func (p *tab) mouse(selector string, actions ...string) {
 	for _, action := range actions {
 		p.send("Input.dispatchMouseEvent", object{"type": action, "x": at[0], "y": at[1], "button": "left", "clickCount": 1}, nil)
 	}
+	return at
 }
 
-func (p *tab) Click(selector string) {
+// Click returns where it clicked. A live page may move the element, or hold it, between the aim
+// and the press. Such a click is kept from the page, and made again.
+func (p *tab) Click(selector string) (at [2]float64) {
 	p.t.Helper()
-	p.mouse(selector, "mousePressed", "mouseReleased")
+	teststack.Eventually(p.t, "a click lands on "+selector, func() bool {
+		p.Until(`s => {
+			if (!document.querySelector(s)) return false;
+			removeEventListener("click", window.judgeClick, true);
+			window.judgeClick = event => {
+				window.missed = !event.target.closest(s) || Boolean(event.target.closest("[aria-busy]"));
+				if (window.missed) event.preventDefault(), event.stopPropagation();
+			};
+			window.missed = Boolean(document.querySelector("#main")?.dataset.live);
+			if (window.missed) addEventListener("click", window.judgeClick, {capture: true, once: true});
+			return true;
+		}`, selector)
+		at = p.mouse(selector, "mousePressed", "mouseReleased")
+		return !p.has("missed")
+	})
+	return at
+}
+
+// has reports whether a global variable is set, even on a busy page. A page that is being left has none.
+func (p *tab) has(variable string) bool {
+	var answer struct{ Result struct{ Value bool } }
+	err := p.browser.send(p.session, "Runtime.evaluate", object{"expression": "Boolean(window." + variable + ")"}, &answer)
+	return err == nil && answer.Result.Value
 }
 
 // Drag checks in mid-air that exactly these targets are marked.
@@ -181,15 +205,18 @@ func (p *tab) Press(key string) {
 // audit fails the test for each of axe's rules of accessibility that the page breaks.
 func (p *tab) audit(name string) {
 	p.t.Helper()
-	axe, err := os.ReadFile("../node_modules/axe-core/axe.min.js")
-	if err != nil {
-		p.t.Fatalf("%v; run make test-console", err)
+	if !p.has("axe") {
+		axe, err := os.ReadFile("../node_modules/axe-core/axe.min.js")
+		if err != nil {
+			p.t.Fatalf("%v; run make test-console", err)
+		}
+		p.send("Runtime.evaluate", object{"expression": string(axe)}, nil)
 	}
 	var answer struct {
 		Result           struct{ Value any }
 		ExceptionDetails json.RawMessage
 	}
-	p.send("Runtime.evaluate", object{"awaitPromise": true, "returnByValue": true, "expression": "if (!window.axe) {" + string(axe) + `}
+	p.send("Runtime.evaluate", object{"awaitPromise": true, "returnByValue": true, "expression": `
 		axe.run({resultTypes: ["violations"], preload: false}).then(found => found.violations.flatMap(
 			rule => rule.nodes.map(node => rule.id + " at " + node.target + ": " + node.failureSummary)).join("\n"))`}, &answer)
 	if answer.Result.Value != "" {
@@ -201,6 +228,8 @@ func (p *tab) audit(name string) {
 // phone and is accessible, in both schemes. With -console.screenshots it also takes pictures.
 func (p *tab) Inspect(name string) {
 	p.t.Helper()
+	// Under the pointer, a button could be held and pale just as its contrast is measured.
+	p.PointAt([2]float64{})
 	p.Lacks("main img")
 	for _, screen := range []struct {
 		width        int
