@@ -2,10 +2,8 @@ package console
 
 import (
 	"cmp"
-	"net/url"
 	"slices"
 
-	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
@@ -80,16 +78,7 @@ func (v *visit) rosterSeat(seat wire.Seat, template string) rosterSeat {
 		row.Standing = cmp.Or(seat.State, arrived)
 	}
 	if seat.Path != "" {
-		row.Link = v.inFull(seat.Path)
+		row.Link = inFull(v.request, seat.Path)
 	}
 	return row
-}
-
-// inFull returns the address at which the visitor's browser reaches one of Usher's paths.
-func (v *visit) inFull(path string) string {
-	address := url.URL{Scheme: "http", Host: v.request.Host, Path: path}
-	if auth.OverHTTPS(v.request) {
-		address.Scheme = "https"
-	}
-	return address.String()
 }

@@ -14,7 +14,9 @@ import (
 type formData struct {
 	Template wire.Template
 	// Ref is the template as the request will name it.
-	Ref      string
+	Ref string
+	// Tag is the tag in Ref, if it has one.
+	Tag      string
 	Controls []control
 	// Key makes one request of a form that is sent twice.
 	Key string
@@ -27,6 +29,9 @@ type formData struct {
 // newFormPage takes an earlier request to ask for again, or nil.
 func newFormPage(template wire.Template, ref string, own *seat, earlier *wire.Request) *page {
 	data := formData{Template: template, Ref: ref, Controls: controls(template.Inputs, nil), Key: rand.Text(), Seat: own, Earlier: earlier}
+	if _, tag, _ := strings.Cut(ref, ":"); own == nil && template.Tags[tag] != 0 {
+		data.Tag = tag
+	}
 	if earlier != nil {
 		given := fields(earlier.Inputs)
 		for i, input := range template.Inputs {

@@ -43,17 +43,20 @@ func count(n int) string {
 	return fmt.Sprintf("%s,%03d", count(n/1000), n%1000)
 }
 
-// span writes a duration no more exactly than a reader cares about.
+// span writes a duration no more exactly than a reader cares about. Under an hour it
+// rounds down, so that a warning never promises time that is not left.
 func span(d time.Duration) string {
+	const day = 24 * time.Hour
 	switch d = max(d, 0); {
 	case d < time.Minute:
 		return fmt.Sprintf("%d s", d/time.Second)
 	case d < time.Hour:
 		return fmt.Sprintf("%d min", d/time.Minute)
-	case d < 48*time.Hour:
+	case d < 2*day:
+		d = d.Round(time.Minute)
 		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
 	}
-	return fmt.Sprintf("%d days", d/(24*time.Hour))
+	return count(int(d.Round(day)/day)) + " days"
 }
 
 func ago(t time.Time) string {

@@ -91,15 +91,15 @@ func wantWords(t *testing.T, page string, texts ...string) {
 
 func TestTheWaitAtTheFrontIsThatOfTheFirstWhoIsFreeToStart(t *testing.T) {
 	root := newLobby(t).teacher
-	tomorrow := `"template": "lab", "priority": 90, "not_before": "` + time.Now().Add(24*time.Hour).Format(time.RFC3339) + `"`
-	first := root.joinList(tomorrow)
+	later := `"template": "lab", "priority": 90, "not_before": "` + time.Now().Add(72*time.Hour).Format(time.RFC3339) + `"`
+	first := root.joinList(later)
 	root.joinList(`"template": "lab", "priority": 90, "after": ["` + first + `"]`)
-	wantWords(t, root.see("/"), "Wait at the front None due", "not before its start time, in 23 h")
+	wantWords(t, root.see("/"), "Wait at the front None due", "not before its start time, in 3 days")
 
 	due := `id="front-wait" href="/ui/requests/` + root.joinList(`"template": "lab"`) + `"`
 	root.see("/", due)
 	for range 2 * waitingRows {
-		root.joinList(tomorrow)
+		root.joinList(later)
 	}
 	root.see("/", due)
 	root.see("/?owner=nobody", due)

@@ -2,7 +2,6 @@ package console
 
 import (
 	"net/http"
-	"net/url"
 
 	"github.com/usherq/usher/internal/access/auth"
 	"github.com/usherq/usher/internal/wire"
@@ -15,8 +14,6 @@ type seat struct {
 	Guest auth.Guest
 	// Link is the seat's own link, in full.
 	Link string
-	// Last is the seat's request that has ended, on the form for another.
-	Last *wire.Request
 }
 
 // as returns a visit whose calls are made as one of the browser's guests.
@@ -42,11 +39,7 @@ func (v *visit) loadSeat(guest auth.Guest) (*seat, error) {
 	if err := v.as(guest).get("/invitation/seat", &own.Seat); err != nil {
 		return nil, err
 	}
-	link := url.URL{Scheme: "http", Host: v.request.Host, Path: own.Path}
-	if auth.OverHTTPS(v.request) {
-		link.Scheme = "https"
-	}
-	own.Link = link.String()
+	own.Link = inFull(v.request, own.Path)
 	return own, nil
 }
 
@@ -88,14 +81,15 @@ func (v *visit) seatPage(guest auth.Guest) (*page, error) {
 	if guest.Class != "" && own.Name == "" {
 		return &page{file: "name.html", Title: "Your name", Section: "invitations", Data: own}, nil
 	}
+	var last *wire.Request
 	if own.Request != "" {
-		if own.Last, err = v.as(guest).lookUp(own.Request); err != nil {
+		if last, err = v.as(guest).lookUp(own.Request); err != nil {
 			return nil, err
 		}
 	}
 	var template wire.Template
 	err = v.as(guest).get("/invitation", &template)
-	form := newFormPage(template, guest.Template, own, own.Last)
+	form := newFormPage(template, guest.Template, own, last)
 	form.Section = "invitations"
 	return form, err
 }

@@ -260,3 +260,12 @@ func TestABadInvitationIsRefusedWithItsCause(t *testing.T) {
 	}
 	s.teacher.see("/invitations", `"total":0`)
 }
+
+func TestAGuestWhoseInvitationIsWithdrawnIsToldWhomToAsk(t *testing.T) {
+	s := newSchool(t)
+	lab, ana := s.invite(`"template": "lab", "seats": 1`), s.browser()
+	r := ana.ask(lab, lab.Path, "")
+	s.teacher.call(200, "DELETE", "/invitations/"+lab.ID, "")
+	ana.see("/ui/room/"+r.ID, "<h1>Your invitation has ended</h1>", "Ask whoever invited you for a new link")
+	s.browser().see("/ui/room/"+r.ID, "<h1>Sign in</h1>")
+}

@@ -39,7 +39,7 @@ func TestOnlyARouteIsSaidToSeeUseOrToKeepItsAddress(t *testing.T) {
 
 func TestTheRoomOfASleeperGivesOnlyTheEarlierOfItsEnds(t *testing.T) {
 	const days = 24 * time.Hour
-	soon, late := time.Now().Add(3*days+days/2), time.Now().Add(9*days+days/2)
+	soon, late := time.Now().Add(3*days), time.Now().Add(9*days)
 	for want, r := range map[string]wire.Request{
 		"released in 3 days unless it is woken": {State: queue.Asleep, SleepEndsAt: soon, ExpiresAt: late},
 		"yours for another 3 days":              {State: queue.Asleep, SleepEndsAt: late, ExpiresAt: soon},

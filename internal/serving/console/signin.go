@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -26,6 +27,8 @@ var errNoIssuer = errors.New("this server has no OIDC issuer")
 type signInData struct {
 	Next, Problem string
 	OIDC          bool
+	// Uninvited says that all the browser has are invitations that have ended.
+	Uninvited bool
 }
 
 func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
@@ -35,10 +38,17 @@ func (c *console) signIn(w http.ResponseWriter, r *http.Request) {
 	if err := v.get("/whoami", &me); err == nil && me.Guest == nil {
 		v.render(w, &page{redirect: data.Next})
 		return
+	} else if refusedWith(err, http.StatusUnauthorized) != "" && isOnlyAGuest(r) {
+		data.Uninvited = true
 	} else if err != nil && auth.HasToken(r) {
 		data.Problem = capital(err.Error())
 	}
 	v.render(w, &page{file: "sign-in.html", Title: "Sign in", Data: data})
+}
+
+func isOnlyAGuest(r *http.Request) bool {
+	held, session := auth.HeldBy(r).Tokens(), auth.SessionToken(r)
+	return len(held) > 0 && (session == "" || slices.Contains(held, session))
 }
 
 // ownPath keeps a link to the sign-in page from leading on to another site.
@@ -60,11 +70,7 @@ func attemptCookie(r *http.Request, value string, end time.Time) *http.Cookie {
 }
 
 func attemptAt(r *http.Request, state, verifier string) auth.Attempt {
-	callback := url.URL{Scheme: "http", Host: r.Host, Path: callbackPath}
-	if auth.OverHTTPS(r) {
-		callback.Scheme = "https"
-	}
-	return auth.Attempt{Callback: callback.String(), State: state, Verifier: verifier}
+	return auth.Attempt{Callback: inFull(r, callbackPath), State: state, Verifier: verifier}
 }
 
 // startOIDC begins the authorization code flow, with PKCE.

@@ -26,7 +26,7 @@ func TestATypoInCompareKeepsThePage(t *testing.T) {
 	s := newSchool(t)
 	for _, query := range []string{"from=stabel", "to=9", "to=a+b"} {
 		page := s.teacher.see("/ui/templates/lab?"+query, `id="revision-1"`, "Compare", `class="notice bad"`)
-		if strings.Contains(page, "They are the same") {
+		if strings.Contains(page, "have the same files") {
 			t.Errorf("%s is taken for no difference", query)
 		}
 	}

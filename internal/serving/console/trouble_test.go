@@ -24,7 +24,7 @@ func TestPagesSayWhatHasGoneWrong(t *testing.T) {
 		"/job/r/files": wire.Files{Missing: map[string]string{"train": "the store was full"}},
 		"/job": wire.RequestPage{Items: []wire.Request{{
 			ID: "r", State: queue.Asleep, Failure: &failure.Failure{Detail: "it had no room"},
-			ExpiresAt: now.Add(84 * time.Hour), SleepEndsAt: now.Add(30 * 24 * time.Hour),
+			ExpiresAt: now.Add(72 * time.Hour), SleepEndsAt: now.Add(30 * 24 * time.Hour),
 		}}},
 		"/volumes": wire.VolumePage{Next: "more", Items: []wire.Volume{
 			{Name: "lost", State: wire.VolumeUnavailable, Reason: "the node is down", Requests: []string{"r"}},

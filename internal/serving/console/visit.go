@@ -88,6 +88,15 @@ func (v *visit) passOn(names ...string) url.Values {
 	return values
 }
 
+// inFull returns the address at which a browser reaches one of Usher's paths.
+func inFull(r *http.Request, path string) string {
+	address := url.URL{Scheme: "http", Host: r.Host, Path: path}
+	if auth.OverHTTPS(r) {
+		address.Scheme = "https"
+	}
+	return address.String()
+}
+
 func problem(status int, detail string) *api.Problem {
 	return &api.Problem{Status: status, Title: http.StatusText(status), Detail: detail}
 }

@@ -21,7 +21,7 @@ type rewording struct {
 // someone at a page can act on. The first that matches applies.
 var rewordings = sync.OnceValue(func() (all []rewording) {
 	for _, rule := range [][2]string{
-		{`^the token is refused: its invitation (.*)`, "your invitation $1; ask for a new one"},
+		{`^the token is refused: its invitation (.*)`, "your invitation $1; ask whoever invited you for a new link"},
 		{`^(the token is refused|this call needs a token): .*`, "your session has ended; sign in again"},
 		{`^this needs the role (\w+), which the token of (".*") does not have$`, "this needs the role $1, which $2 does not have; ask an operator"},
 		{`^the token of (".*") is for the templates `, "$1 may work only on the templates "},
