@@ -36,9 +36,10 @@ type Template struct {
 
 // TemplateStage is a node of a template's graph.
 type TemplateStage struct {
-	Name    string   `json:"name"`
-	Kind    string   `json:"kind"`
-	Parents []string `json:"parents,omitempty"`
+	Name       string   `json:"name"`
+	Kind       string   `json:"kind"`
+	Parents    []string `json:"parents,omitempty"`
+	IgnoresUse bool     `json:"ignores_use,omitempty" doc:"It is a route that counts nothing as use."`
 }
 
 // TemplateOutput is what a claimed request will be given.
@@ -59,7 +60,7 @@ func ViewTemplate(t *templates.Template, warnings []string) Template {
 		view.Grace = grace.String()
 	}
 	for _, stage := range t.Stages {
-		view.Stages = append(view.Stages, TemplateStage{stage.Name, stage.Kind, stage.Parents})
+		view.Stages = append(view.Stages, TemplateStage{stage.Name, stage.Kind, stage.Parents, backstage.IgnoresUse(stage)})
 	}
 	for _, output := range t.OutputBlocks {
 		view.Outputs = append(view.Outputs, TemplateOutput{output.Name, output.Description, output.Sensitive})

@@ -15,6 +15,9 @@ var ShareOf func(of any) *Share
 // GraceOf reports whether a *templates.Template is preemptible, and with how long a warning.
 var GraceOf func(template any) (time.Duration, bool)
 
+// IgnoresUse reports whether a *templates.Stage is a route that is written to count nothing as use.
+var IgnoresUse func(stage any) bool
+
 // Teams is stored with the waiting list, whose scripts give each request its team and keep the ledger.
 type Teams interface {
 	// Read also finds an owner's team, by the groups in ctx if it has any.

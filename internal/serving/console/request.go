@@ -29,10 +29,10 @@ type shown struct {
 	Graph graph
 	// Revealable says that something is masked which the visitor may see.
 	Revealable bool
-	// Links are the outputs that can be opened, and Idle and Expiring say that the request is about
-	// to be released, or to sleep. Only loadForUse fills them in.
-	Links          []link
-	Idle, Expiring bool
+	// Links are the outputs that can be opened, Idle and Expiring say that the request is about to be
+	// released, or to sleep, and SeesUse that a route counts its use. Only loadForUse fills them in.
+	Links                   []link
+	Idle, Expiring, SeesUse bool
 }
 
 func (r *shown) Ended() bool { return queue.Request{State: r.State}.Ended() }
@@ -40,9 +40,21 @@ func (r *shown) Ended() bool { return queue.Request{State: r.State}.Ended() }
 // Progress is the share of the start that is over, from 0 to 1.
 func (r *shown) Progress() float64 { return wire.Progress(r.Stages) }
 
-// Routed reports whether the gateway stands before it, which sees its use and keeps its address.
-func (r *shown) Routed() bool {
-	return r.hasStage(func(s queue.StageStatus) bool { return s.Kind == "route" && s.State != string(stages.StageSkipped) })
+// Routed reports whether the gateway stands before it, which keeps its address.
+func (r *shown) Routed() bool { return r.hasStage(isRoute) }
+
+func isRoute(s queue.StageStatus) bool {
+	return s.Kind == "route" && s.State != string(stages.StageSkipped)
+}
+
+func (r *shown) seesUse(template wire.Template) bool {
+	routes := maps.Clone(r.Stages)
+	for _, stage := range template.Stages {
+		if stage.IgnoresUse {
+			delete(routes, stage.Name)
+		}
+	}
+	return slices.ContainsFunc(slices.Collect(maps.Values(routes)), isRoute)
 }
 
 // SleepEndsFirst reports whether, left asleep, it will be released before its lease is over.
@@ -89,8 +101,10 @@ func (v *visit) loadForUse() (*shown, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.State == queue.Claimed {
-		warning := v.warningFor(r)
+	if r.State == queue.Claimed && (!r.IdleAt.IsZero() || !r.ExpiresAt.IsZero()) {
+		template, _ := v.loadTemplateOf(r) // without it, the defaults will do
+		warning := warningOf(template)
+		r.SeesUse = r.seesUse(template)
 		r.Idle = !r.IdleAt.IsZero() && time.Until(r.IdleAt) <= warning
 		r.Expiring = !r.ExpiresAt.IsZero() && time.Until(r.ExpiresAt) <= warning
 	}

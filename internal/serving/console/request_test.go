@@ -66,3 +66,23 @@ func TestAReturningGuestIsToldWhyTheirRequestEnded(t *testing.T) {
 	s.teacher.call(200, "DELETE", "/job/"+r.ID, "")
 	wantWords(t, ana.see(lab.Path), "Your last request ended", "Released by root", `href="/ui/room/`+r.ID+`"`, `data-call="POST /job"`)
 }
+
+func TestARouteThatCountsNothingIsNotSaidToSeeUse(t *testing.T) {
+	s := newSchool(t)
+	for activity, sees := range map[string]bool{
+		`count = "none"`:  false,
+		`count = "calls"`: true,
+		"count = \"none\"\nask = \"/status\"\nfield = \"used\"": true,
+	} {
+		s.store("lab", "stage \"route\" \"web\" {\nto = { address = \"127.0.0.1:1\" }\nactivity {\n"+activity+"\n}\n}")
+		r := wire.Request{
+			ID: "a", Template: "lab", Revision: 1, State: queue.Claimed, IdleAt: time.Now(),
+			Stages: map[string]queue.StageStatus{"web": {Kind: "route", State: "done"}},
+		}
+		template := decode[wire.Template](t, s.teacher.see("/templates/lab"))
+		page := pageFromAnswers("/ui/room/a", map[string]any{"/job/a": r, "/templates/lab:1": template})
+		if wantWords(t, page, "Are you still there?"); strings.Contains(page, "unless it is used") != sees {
+			t.Errorf("with %s, the room is wrong about use: %s", activity, page)
+		}
+	}
+}

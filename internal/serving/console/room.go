@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -41,11 +42,7 @@ func roomPage(v *visit) (*page, error) {
 	return &page{file: "room.html", Title: title, Section: "requests", Live: r.live(), Data: data}, nil
 }
 
-func (v *visit) warningFor(r *shown) time.Duration {
-	if r.IdleAt.IsZero() && r.ExpiresAt.IsZero() {
-		return 0
-	}
-	template, _ := v.loadTemplateOf(r) // without it, the default will do
+func warningOf(template wire.Template) time.Duration {
 	if warning, err := time.ParseDuration(template.Lease["warn"]); err == nil {
 		return warning
 	}
