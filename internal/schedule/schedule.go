@@ -3,6 +3,7 @@
 package schedule
 
 import (
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -85,5 +86,14 @@ type Schedule struct {
 	ErrorFor time.Time `json:"error_for,omitzero"`
 	Skipped  string    `json:"skipped,omitempty"`
 
+	// BodyID changes whenever Body does. Unlike a digest, it tells nothing of a sensitive input.
+	BodyID string `json:"body_id,omitempty"`
+
 	version string
+}
+
+// Edition changes with what the schedule asks for and when, but not as it runs or is turned off.
+func (s *Schedule) Edition() string {
+	definition, _ := json.Marshal([]any{s.Timing, s.Template, s.TimeInput, s.BodyID}) // no field can fail
+	return fmt.Sprintf("%.8x", sha256.Sum256(definition))
 }

@@ -91,7 +91,9 @@ func (s *Store) change(ctx context.Context, key Key, edit func(*Schedule) (*Sche
 	}
 	body := changed.Body
 	if bytes.Equal(body, was.Body) {
-		body = nil
+		body, changed.BodyID = nil, was.BodyID
+	} else {
+		changed.BodyID = rand.Text()
 	}
 	return changed, s.stored.Write(ctx, changed.encode(changed.Next), string(body))
 }

@@ -29,6 +29,7 @@ type Schedule struct {
 	Template string `json:"template"`
 	Periodic bool   `json:"periodic,omitempty" doc:"It comes from the periodic block of the template of its name."`
 	Enabled  bool   `json:"enabled"`
+	Edition  string `json:"edition,omitempty" doc:"It changes with what the schedule submits, and when. See if_edition."`
 
 	Crons     []string `json:"crons"`
 	TimeZone  string   `json:"time_zone"`

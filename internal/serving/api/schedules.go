@@ -46,6 +46,20 @@ type ScheduleRef struct {
 	Owner string `query:"owner" maxLength:"255" doc:"Whose name it is, if not the caller's."`
 }
 
+// SeenSchedule names a schedule that is to be changed only if it is as the caller saw it.
+type SeenSchedule struct {
+	ScheduleRef
+	IfEdition string `query:"if_edition" maxLength:"64" doc:"Do nothing, and answer 412, unless the schedule has this edition."`
+}
+
+func (seen SeenSchedule) check(now *schedule.Schedule) error {
+	if seen.IfEdition == "" || now == nil || seen.IfEdition == now.Edition() {
+		return nil
+	}
+	return problem(http.StatusPreconditionFailed, "the schedule %q has been replaced, and now submits %s at %s; look at it again",
+		now.Name, now.Template, strings.Join(now.Crons, ", "))
+}
+
 type listSchedulesInput struct {
 	Owner  string `query:"owner" maxLength:"255" doc:"By default the caller, or for an operator everyone."`
 	Cursor string `query:"cursor" maxLength:"1000"`
@@ -57,7 +71,7 @@ type putScheduleInput struct {
 }
 
 type turnOnInput struct {
-	ScheduleRef
+	SeenSchedule
 	Body *wire.Activation
 }
 
@@ -183,12 +197,12 @@ func (s *Server) checkRecurrence(ctx context.Context, name string, body *wire.Re
 	return wanted, err
 }
 
-func (s *Server) deleteSchedule(ctx context.Context, in *ScheduleRef) (*struct{}, error) {
+func (s *Server) deleteSchedule(ctx context.Context, in *SeenSchedule) (*struct{}, error) {
 	_, err := s.changeSchedule(ctx, *in, func(*schedule.Schedule) *schedule.Schedule { return nil })
 	return nil, err
 }
 
-func (s *Server) turnScheduleOff(ctx context.Context, in *ScheduleRef) (*reply[wire.Schedule], error) {
+func (s *Server) turnScheduleOff(ctx context.Context, in *SeenSchedule) (*reply[wire.Schedule], error) {
 	return answerWithSchedule(s.changeSchedule(ctx, *in, switchTo(false)))
 }
 
@@ -198,11 +212,11 @@ func (s *Server) turnScheduleOn(ctx context.Context, in *turnOnInput) (*reply[wi
 	case err != nil:
 		return nil, err
 	case key.Periodic():
-		return answerWithSchedule(s.turnPeriodicOn(ctx, key, inputs))
+		return answerWithSchedule(s.turnPeriodicOn(ctx, key, in.SeenSchedule, inputs))
 	case len(inputs) > 0:
 		return nil, invalid("inputs", "these are for a periodic job's schedule; to change another's, add it again")
 	}
-	return answerWithSchedule(s.changeSchedule(ctx, in.ScheduleRef, switchTo(true)))
+	return answerWithSchedule(s.changeSchedule(ctx, in.SeenSchedule, switchTo(true)))
 }
 
 func switchTo(on bool) func(*schedule.Schedule) *schedule.Schedule {
@@ -213,14 +227,17 @@ func switchTo(on bool) func(*schedule.Schedule) *schedule.Schedule {
 }
 
 // changeSchedule edits a schedule that must exist.
-func (s *Server) changeSchedule(ctx context.Context, ref ScheduleRef, edit func(*schedule.Schedule) *schedule.Schedule) (*schedule.Schedule, error) {
-	key, err := s.findSchedule(ctx, ref)
+func (s *Server) changeSchedule(ctx context.Context, ref SeenSchedule, edit func(*schedule.Schedule) *schedule.Schedule) (*schedule.Schedule, error) {
+	key, err := s.findSchedule(ctx, ref.ScheduleRef)
 	if err != nil {
 		return nil, err
 	}
 	return s.Schedules.Change(ctx, key, func(was *schedule.Schedule) (*schedule.Schedule, error) {
 		if was == nil {
 			return nil, noSchedule(ref.Name)
+		}
+		if err := ref.check(was); err != nil {
+			return nil, err
 		}
 		return edit(was), nil
 	})
@@ -249,7 +266,7 @@ func viewSchedule(one *schedule.Schedule) wire.Schedule {
 	view := wire.Schedule{
 		Name: one.Name, Owner: cmp.Or(one.Owner, one.By.Subject), Template: one.Template, Periodic: one.Periodic(), Enabled: one.On,
 		Crons: one.Crons, TimeZone: one.Zone, Overlap: string(one.Overlap), Missed: string(one.Missed), TimeInput: one.TimeInput,
-		NextAt: one.Next, LastSkipped: one.Skipped,
+		NextAt: one.Next, LastSkipped: one.Skipped, Edition: one.Edition(),
 	}
 	if one.Request != "" {
 		view.LastRequest = &wire.ScheduledRequest{ID: one.Request, For: one.RequestFor, State: one.RequestState}

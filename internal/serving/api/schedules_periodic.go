@@ -73,8 +73,11 @@ func inputsOf(one *schedule.Schedule) map[string]json.RawMessage {
 }
 
 // turnPeriodicOn makes the caller the owner of the requests.
-func (s *Server) turnPeriodicOn(ctx context.Context, key schedule.Key, given map[string]json.RawMessage) (*schedule.Schedule, error) {
+func (s *Server) turnPeriodicOn(ctx context.Context, key schedule.Key, seen SeenSchedule, given map[string]json.RawMessage) (*schedule.Schedule, error) {
 	return s.Schedules.Change(ctx, key, func(was *schedule.Schedule) (*schedule.Schedule, error) {
+		if err := seen.check(was); err != nil {
+			return nil, err
+		}
 		inputs := given
 		if len(inputs) == 0 && was != nil && was.By.Subject == auth.From(ctx).Subject { // An owner may reveal them.
 			inputs = inputsOf(was)
