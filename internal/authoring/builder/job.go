@@ -3,6 +3,7 @@ package builder
 import (
 	_ "embed"
 	"path"
+	"slices"
 
 	"github.com/hashicorp/hcl/v2"
 	"github.com/hashicorp/hcl/v2/hclsyntax"
@@ -41,6 +42,14 @@ func (d *Draft) variables(stage *Stage) (fields []Field) {
 		fields = append(fields, field)
 	}
 	return fields
+}
+
+// isBatch reports whether a job file says in so many words that it is a batch.
+func isBatch(file *hclsyntax.Body) bool {
+	return slices.ContainsFunc(blocks(file, "job"), func(job *hclsyntax.Block) bool {
+		kind, _ := constant(attribute(job, "type"))
+		return kind == "batch"
+	})
 }
 
 // ports lists the port labels below a body of a job file.

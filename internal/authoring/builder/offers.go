@@ -8,6 +8,7 @@ import (
 	"github.com/hashicorp/hcl/v2/hclsyntax"
 
 	"github.com/usherq/usher/internal/authoring/plan"
+	"github.com/usherq/usher/internal/store/kept"
 	"github.com/usherq/usher/stages"
 )
 
@@ -18,6 +19,8 @@ type Offer struct {
 	From, Field, Expr string
 	// Open says that Expr is an object whose keys are not known yet.
 	Open bool
+	// Replaces is what the field holds now, if the connection would take its place.
+	Replaces string
 
 	many bool // the field is a list, which gains an element
 }
@@ -27,6 +30,7 @@ type given struct {
 	output     stages.Output
 	expr, kind string
 	open       bool
+	ofRun      bool // only a job that runs to its end gives it
 }
 
 // Offers lists the connections to a stage that have the right type, keep within
@@ -47,7 +51,9 @@ func (d *Draft) Offers(to *Stage) (offers []Offer) {
 			}
 			for _, field := range fields {
 				if offer, ok := value.offer(to, field); ok && (offer.Open || !strings.Contains(field.Value, offer.Expr)) {
-					offer.From = from.Name
+					if offer.From = from.Name; !offer.many {
+						offer.Replaces = field.Value
+					}
 					offers = append(offers, offer)
 				}
 			}
@@ -67,6 +73,9 @@ func (g given) offer(to *Stage, field Field) (Offer, bool) {
 		}
 		offer.many = input.Max != 1
 		return offer, plan.Accepts(input, g.kind) && (input.Max < 2 || connections(to, input.Field) < input.Max)
+	}
+	if g.ofRun && g.output.Name == kept.FilesOutput { // They are no value that a variable could hold.
+		return offer, field.Name == kept.FilesOutput && to.Kind == jobKind
 	}
 	if !strings.HasPrefix(field.Name, "vars.") {
 		return offer, field.Type == "string" && field.Name == g.kind // url takes a url
@@ -89,7 +98,9 @@ func (d *Draft) gives(stage *Stage) (values []given) {
 	for _, output := range stage.description.Gives {
 		value := given{output: output, expr: "stage." + stage.Name + "." + output.Name, kind: output.Type}
 		job := d.jobBody(stage)
+		value.ofRun = stage.Kind == jobKind && (output.Name == kept.FilesOutput || output.Name == kept.ResultOutput)
 		switch {
+		case value.ofRun && !isBatch(job):
 		case !output.Keyed:
 			values = append(values, value)
 		case len(job.Blocks) == 0:

@@ -4,6 +4,7 @@
 import { discardUnsent, edit, finishTyping, keep, restore, type, unsaved } from "./bench.js";
 import { around, find } from "./dom.js";
 import { drag } from "./drag.js";
+import { confirmed } from "./feedback.js";
 import { editOf, isField, stageOf } from "./fields.js";
 
 /** How long typing in the editor must pause before the HCL is read again. */
@@ -56,8 +57,8 @@ async function showLine(place) {
 }
 
 builder.addEventListener("click", (event) => {
-  // By the second click of a double click, the button may stand for the next file, offer or value.
-  if (event.detail > 1 && around(event, "form button:not([type])")) return event.preventDefault();
+  // A double click is meant once, and by its second click the button may stand for the next file, offer or value.
+  if (event.detail > 1 && around(event, "form button:not([type]), [data-kind]")) return event.preventDefault();
   const problem = around(event, "[data-line]");
   const kind = around(event, "[data-kind]")?.getAttribute("data-kind");
   const node = around(event, ".node");
@@ -113,17 +114,18 @@ builder.addEventListener("keydown", (event) => {
   finishTyping();
 });
 
-builder.addEventListener("submit", (event) => {
+builder.addEventListener("submit", async (event) => {
   const form = event.target;
   if (!(form instanceof HTMLFormElement) || !form.dataset.op) return;
   event.preventDefault();
-  const { op } = form.dataset;
+  const { op, confirm } = form.dataset;
   const values = Object.fromEntries(new FormData(form, event.submitter));
   const { value, ...choices } = values;
   if (op === "save") save(String(value));
   else if (op === "merge") inspect({ op, value: String(value), choices }, "store");
   else {
     const stage = stageOf(form);
+    if (confirm && !(await confirmed(confirm, "replace it"))) return;
     (stage ? inspect : edit)({ ...values, op, stage });
     form.reset();
   }
