@@ -61,3 +61,21 @@ func (p *tab) WasTold(text string) {
 	p.t.Helper()
 	p.Until(`text => document.querySelector("#toast").textContent.includes(text)`, text)
 }
+
+// Paste replaces what a field holds, as the clipboard would.
+func (p *tab) Paste(selector, text string) {
+	p.t.Helper()
+	p.Focus(selector)
+	p.Until(`text => {
+		const clipboardData = new DataTransfer();
+		clipboardData.setData("text/plain", text);
+		const paste = new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true});
+		return !document.activeElement.dispatchEvent(paste) || document.execCommand("insertText", false, text);
+	}`, text)
+}
+
+// Holds waits for a field to have exactly this value.
+func (p *tab) Holds(selector, value string) {
+	p.t.Helper()
+	p.Until(`(s, value) => document.querySelector(s)?.value === value`, selector, value)
+}

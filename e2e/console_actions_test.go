@@ -62,6 +62,25 @@ func actionsApproveOnce(t *testing.T, b *browser) {
 	}
 	p.Click(cards[1] + " .approve")
 	p.WasTold("request two")
+
+	root.pushText("gated", `input "size" { default = 1 }
+stage "approval" "review" {
+  groups = ["leads"]
+  title  = "Size ${input.size}?"
+}`)
+	id := ana.Post(object{"template": "gated"}).ID
+	p.See(".approval", "Size 1?")
+	p.Type(".approval [name=comment]", "Half a thought")
+	p.Lacks("#rescued *")
+	ana.Call("PATCH", "/job/"+id, object{"inputs": object{"size": 2}}).OK()
+	p.See(".approval", "Size 2?")
+	p.Holds(".approval [name=comment]", "Half a thought")
+	p.See("#rescued", "Comment: Half a thought")
+	p.Inspect("rescued")
+	p.Click("#rescued button")
+	p.Click(".approve")
+	p.WasTold("You approved “Size 2?”")
+	p.Lacks(".approval, #rescued *")
 }
 
 func actionsInTheList(t *testing.T, b *browser) {
@@ -79,13 +98,16 @@ func actionsInTheList(t *testing.T, b *browser) {
 		t.Errorf("cc is at %d and bb at %d, want 1 and 3", cc, bb)
 	}
 
-	p.Type(row["aa"]+" .priority", "900")
+	p.Type(row["aa"]+" .priority", "4,1")
 	p.Press("Tab")
-	p.WasTold("Priority of “aa” (key) is not changed")
+	p.WasTold("Priority of “aa” (key) is not changed. Write a whole number from 1 to 100, not “4,1”")
 	p.See(row["aa"]+" .priority", "50")
+	p.Type(row["aa"]+" .priority", "70")
+	p.Press("Escape")
+	p.Holds(row["aa"]+" .priority", "50")
 	p.Type(row["aa"]+" .priority", "90")
 	p.Press("Tab")
-	p.WasTold("Set the priority of “aa”")
+	p.WasTold("Set the priority of “aa” (key) to 90")
 	if got := root.Get("aa").Priority; got != 90 {
 		t.Errorf("a priority of 90 that was typed without Enter is %d", got)
 	}
@@ -197,6 +219,22 @@ func actionsShowTheRightPlan(t *testing.T, b *browser) {
 stage "secret" "key" { length = input.bytes }`)
 	id := root.Await(root.Submit("key", nil).ID, "claimed").ID
 	p := b.signIn(t, root, "/ui/requests/"+id+"/change")
+	p.Type(`[name="inputs.bytes"]`, "2,0")
+	p.Press("Enter")
+	p.See("#wish .problem", "number")
+	p.Logged("422")
+	p.Type(`[name="inputs.bytes"]`, "18")
+	p.Press("Enter")
+	p.See("#steps", "+ 18")
+	root.Call("PATCH", "/job/"+id, object{"inputs": object{"bytes": 17}}).OK()
+	p.Click("#apply")
+	p.See("#wish .problem", "")
+	p.See("#no-plan", "")
+	p.Logged("409")
+	teststack.Eventually(t, "the other change is applied", func() bool {
+		return strings.Contains(root.Call("GET", "/ui/requests/"+id, nil).OK().Body, "applied")
+	})
+
 	letGo := p.Stall("*dry_run*")
 	p.Type(`[name="inputs.bytes"]`, "20")
 	p.Press("Enter")
@@ -254,8 +292,10 @@ func actionsKeepValues(t *testing.T, b *browser) {
 		p.See("#room", "")
 		return strings.Trim(p.Until(`() => location.pathname.split("/").pop()`), `"`)
 	}
-	p.Type(`[name="inputs.note"]`, "one\ntwo")
-	p.Type(`[name="inputs.pem"]`, "BEGIN\nEND\n")
+	p.Paste(`[name="inputs.note"]`, "My Bank\r\n")
+	p.Holds(`[name="inputs.note"]`, "My Bank")
+	p.Paste(`[name="inputs.note"]`, "one\ntwo")
+	p.Paste(`[name="inputs.pem"]`, "BEGIN\nEND\n")
 	p.Type(`[name="inputs.ids"]`, "[1234567890123456789]")
 	p.PickOption(`[name="inputs.size"]`, "large")
 	p.Click("summary")
@@ -263,7 +303,14 @@ func actionsKeepValues(t *testing.T, b *browser) {
 	p.Click("summary")
 	p.Click("#submit")
 	p.See("[name=ttl]:invalid", "2")
+	p.Until(`() => document.querySelector("[name=ttl]").validationMessage.includes("with its unit")`)
 	p.Type("[name=ttl]", "2h")
+	p.Until(`() => window.old = !JSON.stringify(sessionStorage).includes("BEGIN")`)
+	p.send("Page.reload", nil, nil)
+	p.Until(`() => !window.old`)
+	p.See("[name=ttl]", "2h")
+	p.Holds(`[name="inputs.pem"]`, "")
+	p.Paste(`[name="inputs.pem"]`, "BEGIN\nEND\n")
 	p.Click("#submit")
 	id := root.Await(asked(), "claimed").ID
 	want := map[string]string{"note": `"one\ntwo"`, "pem": `"BEGIN\nEND\n"`, "banner": `"\nbelow a gap"`, "ids": "[1234567890123456789]", "size": `"large"`}

@@ -197,7 +197,7 @@ func (p *tab) Type(selector, text string) {
 
 func (p *tab) Press(key string) {
 	p.t.Helper()
-	code := map[string]int{"Tab": 9, "Enter": 13, "ArrowDown": 40, "Delete": 46}[key]
+	code := map[string]int{"Tab": 9, "Enter": 13, "Escape": 27, "ArrowDown": 40, "Delete": 46}[key]
 	p.send("Input.dispatchKeyEvent", object{"type": "keyDown", "key": key, "windowsVirtualKeyCode": code, "text": map[string]string{"Enter": "\r"}[key]}, nil)
 	p.send("Input.dispatchKeyEvent", object{"type": "keyUp", "key": key, "windowsVirtualKeyCode": code}, nil)
 }

@@ -92,6 +92,9 @@ func (c *control) choices() (all []inputChoice) {
 // IsText is false for an input whose field holds JSON, which the API reads from the text as it was typed.
 func (c *control) IsText() bool { return c.Type == "string" || c.Type == "any" }
 
+// Unsigned says that a phone's keypad will do, which may have no minus.
+func (c *control) Unsigned() bool { return c.Type == "number" && c.Min != nil && *c.Min >= 0 }
+
 func (c *control) Collection() bool { return strings.Contains(c.Type, "(") }
 func (c *control) Least() string    { return bound(c.Min) }
 func (c *control) Most() string     { return bound(c.Max) }

@@ -17,7 +17,7 @@ func TestAnArraysMembersArePagedAndOnlyItsOwners(t *testing.T) {
 	array := decode[wire.Request](t, ana.call(202, "POST", "/job", `{"template": "sweep", "inputs": {"data": "common"}, "each": {"n": {"from": 1, "to": 60}}}`))
 
 	path := "/ui/requests/" + array.ID
-	first := ana.see(path+"/members", "0 of 60 have ended", "60 waiting", "n=1<", "n=50<")
+	first := ana.see(path+"/members", "0 of 60 have ended", "60 waiting", "usher results "+array.ID+" --csv", "n=1<", "n=50<")
 	if strings.Contains(first, "n=51") || strings.Contains(first, "data=common") {
 		t.Errorf("the first page has too many members, or the inputs that all of them share: %s", first)
 	}

@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { find, make } from "./dom.js";
-import { attempt } from "./feedback.js";
+import { attempt, showRefusal } from "./feedback.js";
 import { bodyOf } from "./values.js";
 
 /**
@@ -35,6 +35,7 @@ function show(plan) {
   find("#plan", HTMLElement).hidden = !plan;
   find("#no-plan", HTMLElement).hidden = Boolean(plan);
   if (!plan) return;
+  find("#plan .problem", HTMLElement).hidden = true;
   const notes = [];
   if (plan.failure) notes.push(make("p", "notice bad", `It would be refused: ${plan.failure.detail}`));
   else if (!plan.steps?.length) notes.push(make("p", "notice", "No stage would change."));
@@ -56,6 +57,10 @@ async function askForPlan() {
   show(await answer);
 }
 
+find("#plan", HTMLFormElement).addEventListener("outdated", (event) => {
+  show(null);
+  if (event instanceof CustomEvent) showRefusal(wish, event.detail);
+});
 wish.addEventListener("input", () => show(null));
 wish.addEventListener("submit", (event) => {
   event.preventDefault();

@@ -8,12 +8,15 @@
 //   data-key                    an idempotency key
 //   data-invitation             the invitation as whose guest the call is made
 //   data-in-place               the form is one field, which is sent when it is left
+//
+// A form whose call is refused because things have moved on gets the event "outdated".
 
 import { call, Refusal } from "./api.js";
 import { around } from "./dom.js";
 import { attempt, confirmed, showRefusal, toast } from "./feedback.js";
 import { bodyOf, hasEdits } from "./values.js";
 import { isLive, refresh } from "./live.js";
+import { rescue } from "./rescue.js";
 
 const braces = /\{(\w+)\}/g;
 
@@ -54,7 +57,7 @@ function orderOf(form, button) {
     body: Object.keys(body).length > 0 ? body : undefined,
     headers: headersOf(form, how),
     question: worded(how.confirm),
-    done: worded(how.done),
+    done: worded(how.done) + ("inPlace" in how ? ` to ${Object.values(body).join()}` : ""),
     destination: how.then,
     contents: contentsOf(form),
   };
@@ -86,6 +89,7 @@ async function carryOut(form, order) {
   const answer = await call(order.method, order.path, order.body, order.headers).catch(async (error) => {
     if (error instanceof Refusal && error.isConflict) {
       renewKey(form);
+      form.dispatchEvent(new CustomEvent("outdated", { detail: error }));
       if (isLive()) await refresh();
     }
     throw error;
@@ -111,6 +115,13 @@ export async function submit(event) {
     showRefusal(form, error);
   }
   if ("inPlace" in form.dataset && !form.contains(document.activeElement)) form.reset();
+  rescue();
+}
+
+/** @param {KeyboardEvent} event */
+export function abandon(event) {
+  const form = around(event, "form[data-in-place]");
+  if (event.key === "Escape" && form instanceof HTMLFormElement) form.reset();
 }
 
 /**

@@ -6,6 +6,7 @@ import { warn, withdraw } from "./banner.js";
 import { find } from "./dom.js";
 import { hasEdits } from "./values.js";
 import { morph } from "./morph.js";
+import { keepingTyped } from "./rescue.js";
 import { isAiming, steadily } from "./steady.js";
 
 /** Positions, estimates and ages change without an event. */
@@ -33,7 +34,7 @@ export async function refresh() {
     if (fresh.response.status >= 500) throw new Error(fresh.detail);
     // A page that arrived as an error lacks the scripts of the real one.
     if (fresh.response.ok && main.querySelector("#refusal")) return location.reload();
-    steadily(() => morph(main, fresh.main));
+    steadily(() => keepingTyped(() => morph(main, fresh.main)));
     document.title = fresh.title;
     document.dispatchEvent(new Event("refreshed"));
   } catch (error) {

@@ -33,13 +33,49 @@ export function hasEdits(within) {
   return [...within.querySelectorAll("*")].filter(isField).some(isEdited);
 }
 
+/**
+ * Returns the fields that have been typed or chosen in, but for those that hold a secret.
+ * @param {HTMLFormElement} form
+ */
+export function editedIn(form) {
+  return [...form.elements].filter(isField).filter((field) => isEdited(field) && !isSecret(field));
+}
+
+/** @param {Field} field */
+const isSecret = (field) => field.matches(".secret, [type=password], [data-bearer]");
+
+/**
+ * Enters values into the untouched fields of those names that can take them.
+ * @param {HTMLFormElement} form
+ * @param {{name: string, value: string}[]} values
+ */
+export function enter(form, values) {
+  for (const { name, value } of values) {
+    const field = form.elements.namedItem(name);
+    if (!isField(field) || isSecret(field) || isEdited(field)) continue;
+    if (field instanceof HTMLSelectElement && ![...field.options].some((option) => option.value === value)) continue;
+    field.value = value;
+    field.closest("details")?.setAttribute("open", "");
+    explain(field);
+  }
+}
+
+/**
+ * Has a field that does not match its pattern say what it takes, in the words of its title.
+ * @param {unknown} field
+ */
+export function explain(field) {
+  if (!(field instanceof HTMLInputElement)) return;
+  field.setCustomValidity(field.validity.patternMismatch ? `${field.title}, not “${field.value}”.` : "");
+}
+
 /** @param {Field} field */
 function valueOf(field) {
   const { exact, json, nullable } = field.dataset;
   if (exact && !isEdited(field)) return parseExactly(exact);
   if (field.value === "" && (json ?? nullable) !== undefined) return null;
   // Sent as it was typed, a number loses no digits; the API converts it.
-  if (json === undefined || field.type === "number") return field.value;
+  if (json === undefined) return field.value;
   try {
     return parseExactly(field.value);
   } catch {
@@ -66,4 +102,16 @@ export function sendOnEnter(event) {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   event.preventDefault();
   field.form?.querySelector("button")?.click();
+}
+
+/**
+ * A spreadsheet's cell is copied with a line break at its end, which a field of one line would hide.
+ * @param {ClipboardEvent} event
+ */
+export function pasteOneLine(event) {
+  const field = event.target;
+  const line = /^([^\r\n]+)\r?\n$/.exec(event.clipboardData?.getData("text/plain") ?? "")?.[1];
+  if (!line || !(field instanceof HTMLTextAreaElement) || field.rows !== 1 || field.value.includes("\n")) return;
+  // No other way of inserting text can be undone.
+  if (document.execCommand("insertText", false, line)) event.preventDefault();
 }
