@@ -300,23 +300,11 @@ func rolloutStorm(w *world) {
 
 // It runs a tenth of the seeds, since each makes many changes.
 func TestRolloutSeeds(t *testing.T) {
-	first, count := *firstSeed, max(*seeds/10, 1)
-	if *oneSeed != 0 {
-		first, count = *oneSeed, 1
-	}
 	withLab(t, func(l *lab) {
 		l.push("rolled", rolledOnce)
 		submitted := l.loaded["rolled"]
 		l.push("rolled", rolledTwice)
 		l.loaded["rolled"] = submitted
-		for seed := first; seed < first+count; seed++ {
-			story, fault := l.run(seed, rolloutStorm)
-			if *oneSeed != 0 || fault != "" {
-				l.t.Logf("the story of seed %d:\n%s", seed, strings.Join(story, "\n"))
-			}
-			if fault != "" {
-				l.t.Fatalf("seed %d: %s\nreplay it with: go test ./internal/stack/sim -run RolloutSeeds -v -sim.seed %[1]d", seed, fault)
-			}
-		}
+		l.runSeeds("RolloutSeeds", max(*seeds/10, 1), rolloutStorm)
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -183,21 +182,9 @@ func (o *rota) wantTimes(name string, made map[string]queue.Request, after, befo
 
 // It runs a tenth of the seeds, since each makes many requests.
 func TestScheduleSeeds(t *testing.T) {
-	first, count := *firstSeed, max(*seeds/10, 1)
-	if *oneSeed != 0 {
-		first, count = *oneSeed, 1
-	}
 	withLab(t, func(l *lab) {
 		clock := &calendar{}
 		l.redis.AddHook(clock)
-		for seed := first; seed < first+count; seed++ {
-			story, fault := l.run(seed, func(w *world) { scheduleStorm(w, clock) })
-			if *oneSeed != 0 || fault != "" {
-				l.t.Logf("the story of seed %d:\n%s", seed, strings.Join(story, "\n"))
-			}
-			if fault != "" {
-				l.t.Fatalf("seed %d: %s\nreplay it with: go test ./internal/stack/sim -run ScheduleSeeds -v -sim.seed %[1]d", seed, fault)
-			}
-		}
+		l.runSeeds("ScheduleSeeds", max(*seeds/10, 1), func(w *world) { scheduleStorm(w, clock) })
 	})
 }

@@ -52,22 +52,27 @@ func storm(w *world) {
 	w.clearAway()
 }
 
-func TestSeeds(t *testing.T) {
+// runSeeds runs a script with count seeds, or with the one that -sim.seed names. It tells the story of the first that fails.
+func (l *lab) runSeeds(test string, count uint64, script func(*world)) {
+	first := *firstSeed
 	if *oneSeed != 0 {
-		*firstSeed, *seeds = *oneSeed, 1
+		first, count = *oneSeed, 1
 	}
-	withLab(t, func(l *lab) {
-		failures := 0
-		for seed := *firstSeed; seed < *firstSeed+*seeds && failures < 20; seed++ {
-			story, fault := l.run(seed, storm)
-			if fault != "" {
-				failures++
-				l.t.Errorf("seed %d: %s\nreplay it with: go test ./internal/stack/sim -run Seeds -v -sim.seed %[1]d", seed, fault)
-			}
-			if *oneSeed != 0 || fault != "" && failures == 1 {
-				l.t.Logf("the story of seed %d:\n%s", seed, strings.Join(story, "\n"))
-			}
+	for seed, failures := first, 0; seed < first+count && failures < 20; seed++ {
+		story, fault := l.run(seed, script)
+		if fault != "" {
+			failures++
+			l.t.Errorf("seed %d: %s\nreplay it with: go test ./internal/stack/sim -run '^Test%s' -v -sim.seed %[1]d", seed, fault, test)
 		}
+		if *oneSeed != 0 || fault != "" && failures == 1 {
+			l.t.Logf("the story of seed %d:\n%s", seed, strings.Join(story, "\n"))
+		}
+	}
+}
+
+func TestSeeds(t *testing.T) {
+	withLab(t, func(l *lab) {
+		l.runSeeds("Seeds", *seeds, storm)
 	})
 }
 

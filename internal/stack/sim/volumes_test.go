@@ -148,22 +148,9 @@ func volumeStorm(w *world) {
 
 // It runs a fifth of the seeds, since each waits for its volumes to expire.
 func TestVolumeSeeds(t *testing.T) {
-	first, count := *firstSeed, max(*seeds/5, 1)
-	if *oneSeed != 0 {
-		first, count = *oneSeed, 1
-	}
 	withLab(t, func(l *lab) {
 		l.pushVolumeTemplates()
-		for seed, failures := first, 0; seed < first+count && failures < 20; seed++ {
-			story, fault := l.run(seed, volumeStorm)
-			if fault != "" {
-				failures++
-				l.t.Errorf("seed %d: %s\nreplay it with: go test ./internal/stack/sim -run VolumeSeeds -v -sim.seed %[1]d", seed, fault)
-			}
-			if *oneSeed != 0 || fault != "" && failures == 1 {
-				l.t.Logf("the story of seed %d:\n%s", seed, strings.Join(story, "\n"))
-			}
-		}
+		l.runSeeds("VolumeSeeds", max(*seeds/5, 1), volumeStorm)
 	})
 }
 
