@@ -11,21 +11,14 @@ import (
 )
 
 func TestConsoleActsOnWhatWasSeen(t *testing.T) {
-	t.Parallel()
-	b := startBrowser(t)
-	for name, test := range map[string]func(*testing.T, *browser){
+	inOneBrowser(t, map[string]func(*testing.T, *browser){
 		"a second click approves no other card":      actionsApproveOnce,
 		"the list moves one request, and sets it":    actionsInTheList,
 		"a push moves no picker":                     actionsOnRevisions,
 		"a plan is for the value on show":            actionsShowTheRightPlan,
 		"what is typed arrives as it is, and again":  actionsKeepValues,
 		"a hung server and a session that has ended": actionsInTrouble,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, b)
-		})
-	}
+	})
 }
 
 // clickAsItSlides clicks a button, and again in the same place once another has slid there.

@@ -89,6 +89,18 @@ func startBrowser(t *testing.T) *browser {
 	return b
 }
 
+// inOneBrowser runs tests side by side, each in tabs of its own.
+func inOneBrowser(t *testing.T, tests map[string]func(*testing.T, *browser)) {
+	t.Parallel()
+	b := startBrowser(t)
+	for name, test := range tests {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, b)
+		})
+	}
+}
+
 func (b *browser) read(answers *os.File) {
 	defer answers.Close()
 	for reader := bufio.NewReader(answers); ; {

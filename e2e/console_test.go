@@ -33,9 +33,7 @@ stage "secret" "key" {}
 `
 
 func TestConsole(t *testing.T) {
-	t.Parallel()
-	b := startBrowser(t)
-	for name, test := range map[string]func(*testing.T, *browser){
+	inOneBrowser(t, map[string]func(*testing.T, *browser){
 		"a client submits from the form, watches, changes and releases": consoleFromFormToRelease,
 		"an operator reorders, filters and pages the list":              consoleReorders,
 		"an approver approves, and a rejected request is retried":       consoleApproves,
@@ -45,12 +43,7 @@ func TestConsole(t *testing.T) {
 		"the builder keeps comments and expressions, by keyboard":       consoleEditsByKeyboard,
 		"single sign-on":  consoleSignsInByOIDC,
 		"a private route": consoleOpensAPrivateRoute,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, b)
-		})
-	}
+	})
 }
 
 func consoleFromFormToRelease(t *testing.T, b *browser) {

@@ -16,21 +16,14 @@ import (
 )
 
 func TestConsoleViews(t *testing.T) {
-	t.Parallel()
-	b := startBrowser(t)
-	for name, test := range map[string]func(*testing.T, *browser){
+	inOneBrowser(t, map[string]func(*testing.T, *browser){
 		"an array, its results and its files": viewsOfAnArray,
 		"schedules":                           viewsOfSchedules,
 		"teams, usage and pools":              viewsOfTheCluster,
 		"sleep and volumes":                   viewsOfSleep,
 		"a rollout":                           viewsOfARollout,
 		"a roster":                            viewsOfAClass,
-	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			test(t, b)
-		})
-	}
+	})
 }
 
 // GoByTabs follows an entry of the navigation that leads to another page, and then one of its tabs.

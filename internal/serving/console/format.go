@@ -10,6 +10,8 @@ import (
 	"strings"
 	"time"
 	"unicode"
+
+	"github.com/usherq/usher/internal/base/exact"
 )
 
 // functions are what the pages may call.
@@ -87,11 +89,8 @@ func text(value any) string {
 	if s, ok := value.(string); ok {
 		return s
 	}
-	var encoded strings.Builder
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false) // the page escapes it
-	_ = encoder.Encode(value)    // it was decoded from JSON
-	return strings.TrimSpace(encoded.String())
+	encoded, _ := exact.Marshal(value) // it was decoded from JSON, and the page escapes it
+	return string(encoded)
 }
 
 // indent is text with a line for each field of an object.
