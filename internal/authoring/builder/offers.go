@@ -49,18 +49,27 @@ func (d *Draft) Offers(to *Stage) (offers []Offer) {
 			if value.output.Max > 0 && len(users) >= value.output.Max && !slices.Contains(users, to.Name) {
 				continue
 			}
-			for _, field := range fields {
-				if offer, ok := value.offer(to, field); ok && (offer.Open || !strings.Contains(field.Value, offer.Expr)) {
-					if offer.From = from.Name; !offer.many {
-						offer.Replaces = field.Value
-					}
-					offers = append(offers, offer)
-				}
-			}
+			offers = append(offers, value.offers(from, to, fields)...)
 		}
 		if !slices.Contains(to.Parents, from.Name) {
 			offers = append(offers, Offer{From: from.Name, Field: "after", Expr: "stage." + from.Name, many: true})
 		}
+	}
+	return offers
+}
+
+// offers lists the fields that could take the value, and do not have it yet.
+func (g given) offers(from, to *Stage, fields []Field) (offers []Offer) {
+	for _, field := range fields {
+		offer, fits := g.offer(to, field)
+		if !fits || !offer.Open && strings.Contains(field.Value, offer.Expr) {
+			continue
+		}
+		offer.From = from.Name
+		if !offer.many {
+			offer.Replaces = field.Value
+		}
+		offers = append(offers, offer)
 	}
 	return offers
 }
