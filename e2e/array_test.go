@@ -40,7 +40,7 @@ func TestAnArrayRetriesItsFailedMembersAndThenItsFollowerRuns(t *testing.T) {
 	wantMention(t, u.Get(array.ID).String(), `"members":{"total":3,"waiting":0,"running":0,"completed":2,"failed":1,"released":0}`)
 	logs := u.CLI("logs", array.ID)
 	wantMention(t, logs.Stdout+logs.Stderr, "usher logs "+array.ID+"-0")
-	wantMention(t, fetch(t, u.URL()+"/ui/requests/"+array.ID), "2 completed, 1 failed")
+	wantMention(t, fetch(t, u.URL()+"/ui/requests/"+array.ID), "2 of 3 completed: 0 waiting, 0 running, 1 failed")
 
 	u.Call(http.MethodPost, "/job/"+array.ID+"/retry", nil).OK()
 	u.Call(http.MethodPost, "/job/"+next.ID+"/retry", nil).OK()

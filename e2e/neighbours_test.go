@@ -60,8 +60,8 @@ func TestACallersLimitCoversTheAPITheConsoleAndManticore(t *testing.T) {
 		stream, err = open(t.Context(), http.MethodGet, u.URL()+"/events", nil, ana.authorize(nil)...)
 		return err == nil && stream.StatusCode == http.StatusOK
 	})
-	for _, path := range []string{"/job", "/", "/api/v2/job"} {
-		wantMention(t, ana.Call(http.MethodGet, path, nil).Want(http.StatusTooManyRequests).Body, "--caller-calls")
+	for path, advice := range map[string]string{"/job": "--caller-calls", "/": "close some tabs", "/api/v2/job": "--caller-calls"} {
+		wantMention(t, ana.Call(http.MethodGet, path, nil).Want(http.StatusTooManyRequests).Body, advice)
 	}
 	u.AsClient("bo").Call(http.MethodGet, "/job", nil).OK()
 

@@ -29,6 +29,7 @@ var rewordings = sync.OnceValue(func() (all []rewording) {
 		{`^priority: your token allows`, "priority: you may ask for"},
 		{`^owner: your token does not let you`, "owner: you may not"},
 		{`^the Idempotency-Key was used for request (\S+), .*`, "this form has already made request $1, with other values; send it again if you want a second one"},
+		{`, which is all that --caller-calls allows; .*`, ", which is the most; close some tabs, or stop some commands"},
 		{`, or use --force .*`, ""},
 		{`, or send the name to PUT .*`, ""},
 		{`, here or with usher approvals \S+$`, ""},
