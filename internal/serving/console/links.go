@@ -13,8 +13,9 @@ import (
 type link struct {
 	Name string
 	// Href is the address itself or, if that is sensitive, the console's way there. So no page holds it unasked.
-	Href    string
-	address string
+	Href string
+	// hidden is the address, if it is sensitive.
+	hidden string
 }
 
 // Usable reports whether the addresses among its outputs still lead anywhere.
@@ -38,20 +39,21 @@ func (v *visit) linksOf(r *shown) (links []link, err error) {
 		if !isLink(outputs[name]) {
 			continue
 		}
-		l := link{Name: name, Href: text(outputs[name]), address: text(outputs[name])}
+		l := link{Name: name, Href: text(outputs[name])}
 		if !isLink(r.Outputs[name]) {
-			l.Href = "/ui/room/" + r.ID + "?open=" + url.QueryEscape(name)
+			l.hidden, l.Href = l.Href, "/ui/room/"+r.ID+"?open="+url.QueryEscape(name)
 		}
 		links = append(links, l)
 	}
 	return links, nil
 }
 
-// open leads to one of the links, or else to the room, which says how the request stands.
+// open leads to a sensitive link, which only its owner has, or else to the room, which says how the request stands.
+// If it led to any link, an owner could give an operator an address of Usher's that ends at another site.
 func (r *shown) open(name string) *page {
 	for _, l := range r.Links {
-		if l.Name == name {
-			return &page{redirect: l.address}
+		if l.Name == name && l.hidden != "" {
+			return &page{redirect: l.hidden}
 		}
 	}
 	return &page{redirect: "/ui/room/" + r.ID}
