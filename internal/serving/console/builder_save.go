@@ -10,7 +10,6 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/usherq/usher/internal/serving/api"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/templates"
 )
@@ -54,7 +53,7 @@ func (b *builderData) save(v *visit, message string) error {
 		return conflict
 	}
 	pushed, err := v.push(b.Name, head, wire.Push{TemplateFiles: b.TemplateFiles, Message: message})
-	if hasStatus(err, http.StatusPreconditionFailed) {
+	if refusedWith(err, http.StatusPreconditionFailed) != "" {
 		return conflict
 	}
 	if err == nil {
@@ -66,7 +65,7 @@ func (b *builderData) save(v *visit, message string) error {
 // standingRevisions returns a template's highest revision, and those that are not retracted, newest first.
 func (v *visit) standingRevisions(name string) (head int, standing []templates.Revision, err error) {
 	var revisions wire.TemplateRevisions
-	if err := v.get("/templates/"+url.PathEscape(name)+"/revisions", &revisions); err != nil && !hasStatus(err, http.StatusNotFound) {
+	if err := v.get("/templates/"+url.PathEscape(name)+"/revisions", &revisions); err != nil && refusedWith(err, http.StatusNotFound) == "" {
 		return 0, nil, err
 	}
 	for _, revision := range revisions.Items {
@@ -86,9 +85,6 @@ func (v *visit) push(name string, head int, body wire.Push) (pushed wire.Pushed,
 	return pushed, err
 }
 
-func refOf(name string, revision int) string { return name + ":" + strconv.Itoa(revision) }
-
-func hasStatus(err error, status int) bool {
-	refused, ok := errors.AsType[*api.Problem](err)
-	return ok && refused.Status == status
+func refOf(name string, revision int) string {
+	return templates.Ref{Name: name, Revision: revision}.String()
 }

@@ -8,7 +8,6 @@ import (
 	"strings"
 
 	"github.com/usherq/usher/internal/access/auth"
-	"github.com/usherq/usher/internal/serving/api"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/stages"
@@ -40,9 +39,8 @@ func routePage(v *visit) (*page, error) {
 	}
 	var r wire.Request
 	err = v.get("/job/"+url.PathEscape(at.ID), &r)
-	refused, _ := errors.AsType[*api.Problem](err)
 	switch {
-	case err != nil && (refused == nil || refused.Status != http.StatusNotFound):
+	case err != nil && refusedWith(err, http.StatusNotFound) == "":
 		return nil, err
 	case err == nil && !(queue.Request{State: r.State}).Ended():
 		return &page{redirect: "/ui/room/" + r.ID}, nil
