@@ -51,20 +51,23 @@ func (v *Volume) viewOf(f Folder, state, reason string) wire.Volume {
 }
 
 // Remove gives a volume up, if its owner is one that the caller may act for. One that a request
-// holds takes force, and that request gets an empty one when it next needs it.
-func (k *Keeper) Remove(ctx context.Context, name string, force bool, mayActFor func(owner string) bool) (wire.Volume, error) {
+// holds takes force, and that request gets an empty one when it next needs it. With ifState, it must be in that state.
+func (k *Keeper) Remove(ctx context.Context, name, ifState string, force bool, mayActFor func(owner string) bool) (wire.Volume, error) {
 	family, _ := volumeref.Family(name)
 	v, err := k.Store.reread(ctx, &Volume{Family: family})
 	if err != nil {
 		return wire.Volume{}, err
 	}
 	var live []string
+	_, stale := k.Nomad.Cluster()
 	v, err = k.Store.update(ctx, v, func(v *Volume) (err error) {
 		switch {
 		case name == "" || !mayActFor(v.Owner) || v.Folder.Name != name && v.remnant(name) == nil:
 			return fmt.Errorf("%w: there is no volume %.100q; usher volume list has their names", queue.ErrNotFound, name)
 		case v.Folder.Name != name:
 			v.remnant(name).Next = retry{At: v.now}
+		case ifState != "" && ifState != k.view(v, stale == nil).State:
+			return fmt.Errorf("%w: the volume is no longer %s, so nothing was done", queue.ErrConflict, ifState)
 		default:
 			live, err = k.checkUnused(ctx, v, force)
 			v.giveUp()

@@ -25,8 +25,9 @@ type listVolumesInput struct {
 }
 
 type removeVolumeInput struct {
-	Name  string `path:"name" maxLength:"128"`
-	Force bool   `query:"force" doc:"Also if a request holds it that is asleep, waits, or cannot reach it. That request gets an empty one."`
+	Name    string `path:"name" maxLength:"128"`
+	Force   bool   `query:"force" doc:"Also if a request holds it that is asleep, waits, or cannot reach it. That request gets an empty one."`
+	IfState string `query:"if_state" enum:"making,in_use,kept,unavailable" doc:"Do nothing, and answer 409, unless the volume is in this state."`
 }
 
 func (s *Server) listVolumes(ctx context.Context, in *listVolumesInput) (*reply[wire.VolumePage], error) {
@@ -47,7 +48,7 @@ func (s *Server) listVolumes(ctx context.Context, in *listVolumesInput) (*reply[
 }
 
 func (s *Server) removeVolume(ctx context.Context, in *removeVolumeInput) (*reply[wire.Volume], error) {
-	v, err := s.Volumes.Remove(ctx, in.Name, in.Force, auth.From(ctx).CanActFor)
+	v, err := s.Volumes.Remove(ctx, in.Name, in.IfState, in.Force, auth.From(ctx).CanActFor)
 	if err != nil {
 		return nil, err
 	}

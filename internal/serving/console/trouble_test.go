@@ -44,7 +44,7 @@ func TestPagesSayWhatHasGoneWrong(t *testing.T) {
 		"/ui/requests/r/files": {"stage train cannot be had: the store was full"},
 		"/ui/sleeping": {
 			"it had no room", "in 3 days", "the node is down", `href="?volumes=more"`,
-			`"DELETE /volumes/lost?force=true"`, "r will go on with an empty one", `"DELETE /volumes/spare"`,
+			`"DELETE /volumes/lost?if_state=unavailable&force=true"`, "r will go on with an empty one", `"DELETE /volumes/spare?if_state=unavailable"`,
 		},
 		"/ui/schedules":         {"a time was lost"},
 		"/ui/schedules/nightly": {"lab:2 is retracted"},

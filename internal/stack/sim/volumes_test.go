@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
 
@@ -68,7 +69,7 @@ func (w *world) removeVolume(f *folder, force bool) error {
 	if up == nil {
 		return errNoNomad
 	}
-	_, err := up.volumes.Remove(w.ctx, f.Name, force, func(string) bool { return true })
+	_, err := up.volumes.Remove(w.ctx, f.Name, "", force, func(string) bool { return true })
 	w.say("%s is removed, with force %t: %v", f.Name, force, err)
 	if err == nil && !force {
 		for r := range f.users {
@@ -189,6 +190,15 @@ func TestASleeperWhoseNodeIsGoneWaitsUntilItsVolumeIsGivenUp(t *testing.T) {
 		w.awaitState(r, queue.Claimed)
 		w.want(w.folderOf(r).NodeID != old.NodeID && r.wasTold("its volume is gone") && w.runsOf("migrate") == 2, "it has %+v", w.folderOf(r))
 		w.cluster.restore(w.cluster.indexOf(old.NodeID))
+	})
+}
+
+func TestAVolumeThatIsInReachAgainIsNotRemovedAsUnavailable(t *testing.T) {
+	playWithVolumes(t, func(w *world) {
+		r := w.claim("scratch", inputs{})
+		w.nap(r)
+		_, err := w.reachable().volumes.Remove(w.ctx, w.folderOf(r).Name, wire.VolumeUnavailable, true, func(string) bool { return true })
+		w.want(errors.Is(err, queue.ErrConflict), "the answer is %v", err)
 	})
 }
 
