@@ -78,7 +78,7 @@ chaos: tools ## Run 500 requests through 100 faults, then 60 volumes through 70;
 
 bench: tools ## Measure against baselines, on a quiet machine; BENCH=Name picks some
 	@scripts/tools.sh caddy
-	go test -tags bench -p 1 -count=1 -timeout 60m -run '^$$' -skip FrontPage -bench '$(or $(BENCH),.)' -benchtime 1x ./e2e ./bench ./internal/admit/... ./internal/workload
+	go test -tags bench -p 1 -count=1 -timeout 120m -run '^$$' -skip FrontPage -bench '$(or $(BENCH),.)' -benchtime 1x ./e2e ./bench ./internal/admit/... ./internal/workload
 
 dist: ## Build the release archives into dist
 	@scripts/dist.sh
