@@ -48,16 +48,23 @@ func (u *installation) Terminal(files map[string]string, env ...string) *termina
 // are old, new, old, new; each must occur.
 func (s *terminal) Run(script string, placeholders ...string) string {
 	s.t.Helper()
-	process, printed := s.launch(script, placeholders)
+	printed, code := s.try(script, placeholders)
+	if code != 0 {
+		s.t.Fatalf("this exited with %d:\n%s", code, script)
+	}
+	return printed
+}
+
+func (s *terminal) try(script string, placeholders []string) (printed string, code int) {
+	s.t.Helper()
+	process, read := s.launch(script, placeholders)
 	select {
 	case <-process.Exited():
 	case <-time.After(2 * teststack.Patience):
 		s.t.Fatalf("this did not end:\n%s", script)
 	}
-	if code := process.Wait(); code != 0 {
-		s.t.Fatalf("this exited with %d:\n%s", code, script)
-	}
-	return printed()
+	code = process.Wait()
+	return read(), code
 }
 
 // Start is Run for a script that goes on until Ctrl-C. It returns a way to read what has been printed so far.
@@ -96,10 +103,13 @@ func (s *terminal) Shows(script, sample string, placeholders ...string) string {
 	return printed
 }
 
-// ComesToShow repeats a script until it prints what a page shows.
+// ComesToShow repeats a script until it succeeds and prints what a page shows. Until then it may fail, as grep does.
 func (s *terminal) ComesToShow(script, sample string) {
 	s.t.Helper()
-	teststack.Eventually(s.t, script+"prints\n"+sample, func() bool { return hasLines(s.Run(script), sample) })
+	teststack.Eventually(s.t, script+"prints\n"+sample, func() bool {
+		printed, code := s.try(script, nil)
+		return code == 0 && hasLines(printed, sample)
+	})
 }
 
 // hasLines reports whether a text has the lines of a sample, in order and with any
