@@ -24,9 +24,6 @@ const (
 	// A large cluster never stops changing, so after a cycle that found nothing to do,
 	// Nomad's news waits for so many times as long as that took.
 	restPerCycle = 10
-	// Once so many bursts of cycles have come close together, each is followed by a breath,
-	// since a cycle that deals with many ends at once costs little more than one that deals with one.
-	busyAfter, breath = 10, 100 * time.Millisecond
 )
 
 // leader does the work of admission while its replica holds the role. What it
@@ -39,6 +36,7 @@ type leader struct {
 	reporter        *reporter
 	capacityChanged wait.Signal
 	outlook         outlook
+	streak          streak
 
 	waiting  *waitlist
 	backPage backPage
@@ -70,7 +68,6 @@ func newLeader(a *Admitter, admission *queue.Admission) *leader {
 }
 
 func (l *leader) run(ctx context.Context) {
-	var busy streak
 	for failing := false; ctx.Err() == nil; {
 		began := time.Now()
 		pause, err := l.runOnce(ctx)
@@ -91,28 +88,11 @@ func (l *leader) run(ctx context.Context) {
 			}
 			// Only a cycle refills the sizer's slots, so a breath would hold up those that wait for one.
 			if !l.sizer.turnedAway.Swap(false) {
-				busy.breathe(ctx, len(l.waiting.sorted) > 0)
+				wait.For(ctx, l.streak.endBurst(time.Now(), len(l.waiting.sorted) > 0))
 			}
 			l.rest(ctx, pause, restPerCycle*took)
 		}
 	}
-}
-
-// streak counts the bursts of cycles that have come close together.
-type streak struct {
-	count int
-	last  time.Time
-}
-
-// breathe is for the end of a burst.
-func (s *streak) breathe(ctx context.Context, someWait bool) {
-	if s.count++; !someWait || time.Since(s.last) > 2*breath {
-		s.count = 0
-	}
-	if s.count >= busyAfter {
-		wait.For(ctx, breath)
-	}
-	s.last = time.Now()
 }
 
 // rest waits for a reason to run a cycle. Nomad's news is none for the first while, or with nobody waiting.
@@ -233,6 +213,7 @@ func (l *leader) admit(ctx context.Context, heads map[string]queue.Head, admissi
 	}
 	n, err := l.list.AdmitAll(ctx, l.admission, entries)
 	l.admitted = map[string]bool{}
+	l.streak.admitted += n
 	for i, a := range admissions[:n] {
 		if l.admitted[keyOf(entries[i].Head)] = true; !a.Warm {
 			l.poolKeeper.noteMiss(a.Pool)
