@@ -35,8 +35,8 @@ type connection struct {
 	writes atomic.Int64
 	// awaited says that the client spoke last, and finished that it has no more to say.
 	awaited, finished atomic.Bool
-	// broken is the first sign of a reset. The kernel gives that only once, to
-	// whichever of the two directions asks first.
+	// broken is the sign of a reset. The kernel gives ECONNRESET only once, to whichever of
+	// the two directions asks first. A write after that gets EPIPE, and may be noted sooner.
 	broken atomic.Pointer[syscall.Errno]
 }
 
@@ -77,7 +77,9 @@ func (c *connection) write(p []byte) error {
 // noteReset returns ECONNRESET once the instance has reset the connection, EPIPE
 // if it had closed it before that, and otherwise 0.
 func (c *connection) noteReset(err error) syscall.Errno {
-	if errno, _ := errors.AsType[syscall.Errno](err); errno == syscall.ECONNRESET || errno == syscall.EPIPE {
+	if errno, _ := errors.AsType[syscall.Errno](err); errno == syscall.ECONNRESET {
+		c.broken.Store(&errno)
+	} else if errno == syscall.EPIPE {
 		c.broken.CompareAndSwap(nil, &errno)
 	}
 	if errno := c.broken.Load(); errno != nil {

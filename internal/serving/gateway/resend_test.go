@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"strings"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -84,6 +85,19 @@ func TestACallThatAServiceMayHaveActedOnIsNotSentAgain(t *testing.T) {
 		if got := g.post(url, strings.Repeat("x", 100<<10)); !strings.HasPrefix(got, "502") || calls.Load() != 1 {
 			t.Errorf("a service that %s was called %d times, and the client got %q", name, calls.Load(), got)
 		}
+	}
+}
+
+// The kernel tells one direction of a reset and gives the other EPIPE, and either may be noted first.
+func TestAResetDoesNotPassForACloseBeforeTheCall(t *testing.T) {
+	listener := listenRaw(t, "127.0.0.1")
+	c := &connection{Conn: patient(t, must(net.Dial("tcp", listener.Addr().String())))}
+	abort(must(listener.Accept()))
+	_, readErr := c.Conn.Read(make([]byte, 1))
+	writeErr := c.write([]byte("a"))
+	_ = c.noteReset(readErr)
+	if sign := c.resetSoFar(); sign != syscall.ECONNRESET {
+		t.Errorf("after %q and %q the sign is %q", readErr, writeErr, sign)
 	}
 }
 
