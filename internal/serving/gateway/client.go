@@ -87,8 +87,9 @@ func (c *client) connect(ctx context.Context, r *route, target string) (*connect
 		}
 		_ = instance.Close()
 	}
+	doubted := r.doubts(target) // The route forgets its doubt if the target leaves during the dial.
 	instance, err := r.dial(ctx, target, c.Conn)
-	if err != nil || !r.doubts(target) {
+	if err != nil || !doubted {
 		return instance, err
 	}
 	if instance.hangsUp(r.gateway.hangUp) {

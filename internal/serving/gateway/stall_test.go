@@ -128,18 +128,9 @@ func TestAHeadOfCountlessTinyHeadersIsTooLong(t *testing.T) {
 
 func TestACallOutlivesThePrimaryThatWasDemotedWhileItWasProbed(t *testing.T) {
 	t.Parallel()
-	for range 5 {
-		if demoteDuringProbe(t) {
-			return
-		}
-	}
-	t.Fatal("the probe was over before the promotion, five times")
-}
-
-// demoteDuringProbe reports whether the promotion came in time for there to be anything to check.
-func demoteDuringProbe(t *testing.T) bool {
 	client := teststack.Redis(t)
-	g, other := start(t, client, Options{}), start(t, client, Options{})
+	// The probe lasts until the promotion cuts it off.
+	g, other := start(t, client, Options{}, func(g *Gateway) { g.hangUp = teststack.Patience }), start(t, client, Options{})
 	s := g.sceneThrough(t, nil)
 	// The promotions below are made in memory, and news of the stored route would undo them.
 	// The first of these routes may come with the first load; the second comes after all earlier news.
@@ -155,22 +146,15 @@ func demoteDuringProbe(t *testing.T) bool {
 
 	s.write(s.client, ask("GET /"))()
 	defer must(old.Accept()).Close()
-	var probe *connection
 	teststack.Eventually(t, "the probe has begun", func() bool {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		for probe = range r.connections {
-			return true
-		}
-		return false
+		return len(r.connections) > 0
 	})
-	if promote(s.listener.Addr().String()); probe.writes.Load() > 0 {
-		return false
-	}
+	promote(s.listener.Addr().String())
 	s.expect(s.service(), "service", ask("GET /"))
 	time.Sleep(lingerTime + lingerTime/2)
 	s.play(ok)
-	return true
 }
 
 // The goroutine that passes the reset on races with the one that ends the call.
