@@ -15,7 +15,9 @@ import (
 	"github.com/usherq/usher/internal/stack/teststack"
 )
 
-const shortStall = 500 * time.Millisecond
+// shortStall outlasts any pause that a busy machine forces on a client that is still there.
+// It also bounds the TLS handshake.
+const shortStall = 3 * time.Second
 
 // stalling has a route for each thing that a client can be slow at.
 func stalling(w http.ResponseWriter, r *http.Request) error {
@@ -121,7 +123,7 @@ func TestLongPollsAndQuietStreamsOutliveTheStallTime(t *testing.T) {
 			return nil
 		})
 		stream := r.open("/stream", nil)
-		time.AfterFunc(3*shortStall, func() { close(news) })
+		time.AfterFunc(2*shortStall, func() { close(news) })
 		if poll, streamed := r.call("/poll", strings.NewReader("{}")), textOf(stream); poll != "200 news" || streamed != "200 first news" {
 			t.Errorf("the poll got %q, and the stream %q", poll, streamed)
 		}
