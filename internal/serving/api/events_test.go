@@ -24,6 +24,10 @@ func TestARequestsStreamGivesPositionsEndsWithItAndResumes(t *testing.T) {
 		}
 		return nil
 	})
+	// Positions are read apart from the events, so they may overtake the first of those.
+	if i := slices.Index(names, "waiting"); i == 1 || i == 2 {
+		names[0], names[i] = names[i], names[0]
+	}
 	if want := []string{"waiting", "position", "position", "stopping", "released"}; err != nil || !slices.Equal(names, want) {
 		t.Fatalf("got %v and %v, want %v", names, err, want)
 	}
