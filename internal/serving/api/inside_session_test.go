@@ -29,14 +29,16 @@ func TestASessionEndsWhenItsTokenIsRevoked(t *testing.T) {
 	defer cancel()
 
 	// The token is revoked once Nomad has the command, which never ends.
+	revoked := make(chan error, 1)
 	nomad := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, call *http.Request) {
 		conn, err := websocket.Accept(w, call, nil)
 		if err == nil {
 			defer func() { _ = conn.CloseNow() }()
 			_, err = r.Ring.Revoke(ctx)
 		}
-		if err != nil {
-			t.Error(err)
+		select {
+		case revoked <- err:
+		case <-ctx.Done():
 		}
 		<-ctx.Done()
 	}))
@@ -58,7 +60,15 @@ func TestASessionEndsWhenItsTokenIsRevoked(t *testing.T) {
 
 	_, err = inside.Target{URL: server.URL + "/quiet", Header: http.Header{ana[0]: {ana[1]}}}.Exec(ctx, inside.Command{})
 	if refusal, ok := errors.AsType[*inside.Error](err); !ok || refusal.Status != http.StatusUnauthorized || !strings.Contains(refusal.Detail, "the token is refused") {
-		t.Errorf("the session ended with %v", err)
+		t.Fatalf("the session ended with %v", err)
+	}
+	select {
+	case err = <-revoked:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
+		t.Errorf("revoke the token: %v", err)
 	}
 }
 
