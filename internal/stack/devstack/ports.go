@@ -5,6 +5,7 @@ import (
 	"math/rand/v2"
 	"net"
 	"strconv"
+	"syscall"
 )
 
 // Ports is a run of free loopback ports that no other stack on this machine
@@ -46,9 +47,18 @@ func (p *Ports) free() bool {
 		if err != nil {
 			return false
 		}
-		_ = listener.Close()
+		stopListening(listener.(*net.TCPListener))
 	}
 	return true
+}
+
+// stopListening frees a port at once. A close alone may not: a child process that is
+// being started has a copy of every socket until its program runs.
+func stopListening(listener *net.TCPListener) {
+	if raw, err := listener.SyscallConn(); err == nil {
+		_ = raw.Control(func(fd uintptr) { _ = syscall.Shutdown(int(fd), syscall.SHUT_RDWR) })
+	}
+	_ = listener.Close()
 }
 
 // Addr is the HOST:PORT of the port at an offset from the first.
