@@ -350,7 +350,21 @@ func actionsInTrouble(t *testing.T, b *browser) {
 	p.WasTold("Tagged key:1 as stable")
 	p.Lacks("#stale:not([hidden])")
 
-	p.Meanwhile(`() => fetch("/session", {method: "DELETE"}).then(r => r.ok)`)
+	signOut := func() { p.Meanwhile(`() => fetch("/session", {method: "DELETE"}).then(r => r.ok)`) }
+	signIn := func() {
+		p.Meanwhile(`token => fetch("/session", {method: "POST", headers: {Authorization: "Bearer " + token}}).then(r => r.ok)`, root.token)
+	}
+	// An update is sent to the sign-in page, which by then has a session again and sends it back.
+	letGo = p.Stall("*/ui/sign-in*")
+	signOut()
+	p.See("#stale", "Usher is not answering")
+	signIn()
+	p.Until(`() => (document.addEventListener("refreshed", () => window.updated = true), true)`)
+	letGo()
+	p.Until(`() => window.updated`)
+	p.Holds("#retract [name=reason]", "Half a thought")
+
+	signOut()
 	p.See("#stale a[target]", "Sign in again")
 	p.PickOption("#retract select", "1")
 	p.Click("#retract button")
@@ -358,7 +372,7 @@ func actionsInTrouble(t *testing.T, b *browser) {
 	p.See("#retract .problem", "Your session has ended; sign in again")
 	p.Logged("401")
 	p.Inspect("signed-out")
-	p.Meanwhile(`token => fetch("/session", {method: "POST", headers: {Authorization: "Bearer " + token}}).then(r => r.ok)`, root.token)
+	signIn()
 	p.Click("#retract button")
 	p.Click("#confirmed")
 	p.See("#revision-1", "Half a thought")

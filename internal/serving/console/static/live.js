@@ -30,7 +30,9 @@ export async function refresh() {
     if (turn !== newest) return;
     if (fresh.response.status < 500) withdraw(refresh);
     if (fresh.signedOut && hasEdits(main)) return;
-    if (fresh.response.redirected) return location.assign(fresh.response.url);
+    // The sign-in page leads back to this one if the visitor has signed in meanwhile.
+    const [here] = location.href.split("#");
+    if (fresh.response.redirected && fresh.response.url !== here) return location.assign(fresh.response.url);
     if (fresh.response.status >= 500) throw new Error(fresh.detail);
     // A page that arrived as an error lacks the scripts of the real one.
     if (fresh.response.ok && main.querySelector("#refusal")) return location.reload();
