@@ -36,14 +36,16 @@ func clickAsItSlides(p *tab, first, next string) {
 
 func actionsApproveOnce(t *testing.T, b *browser) {
 	root := startGuarded(t, usherOptions{})
-	root.pushText("release", `stage "approval" "review" {
+	// With so long a name, a card's sentence takes two lines whatever age it gives, and so the cards are equally high.
+	const release = "release-of-the-whole-web-shop"
+	root.pushText(release, `stage "approval" "review" {
   groups = ["leads"]
   title  = "Ship it?"
 }`)
 	ana := root.asPerson("ana", jwt.MapClaims{})
 	var cards []string
 	for _, name := range []string{"one", "two"} {
-		id := ana.Post(object{"template": "release", "name": name}).ID
+		id := ana.Post(object{"template": release, "name": name}).ID
 		awaitTask(ana, id, "create")
 		cards = append(cards, `[id^="task-`+id+`"]`)
 	}
@@ -85,6 +87,7 @@ func actionsInTheList(t *testing.T, b *browser) {
 		row[name] = "#waiting #request-" + root.Post(object{"template": "key", "name": name}).ID
 	}
 	p := b.signIn(t, root, "/")
+	p.See("#holders", "") // They come once the cluster has been read, and push the list down.
 	clickAsItSlides(p, row["cc"]+" .front", row["bb"]+" .front")
 	p.WasTold("Moved “cc” (key) to the front")
 	if cc, bb := root.Get("cc").Position, root.Get("bb").Position; cc != 1 || bb != 3 {
