@@ -66,8 +66,11 @@ func (p *tab) send(method string, params object, result any) {
 	}
 }
 
+// resize waits for the page to have the size, which reaches it apart from the browser's answer.
 func (p *tab) resize(width, height int) {
+	p.t.Helper()
 	p.send("Emulation.setDeviceMetricsOverride", object{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false}, nil)
+	p.Until(`(width, height) => innerWidth === width && innerHeight === height`, width, height)
 }
 
 // evaluate calls a JavaScript function. It gives null while a page is loading or busy.
@@ -238,7 +241,7 @@ func (p *tab) Inspect(name string) {
 		p.send("Emulation.setEmulatedMedia", object{"features": []object{{"name": "prefers-color-scheme", "value": screen.scheme}}}, nil)
 		p.resize(screen.width, screenHeight)
 		var size [2]int
-		_ = json.Unmarshal([]byte(p.Until(`w => innerWidth === w && [document.documentElement.scrollWidth, document.documentElement.offsetHeight]`, screen.width)), &size)
+		_ = json.Unmarshal([]byte(p.Until(`() => [document.documentElement.scrollWidth, document.documentElement.offsetHeight]`)), &size)
 		if size[0] > screen.width {
 			p.t.Errorf("the page %s is %d pixels wide on a screen of %d", name, size[0], screen.width)
 		}
