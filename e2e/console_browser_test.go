@@ -62,6 +62,7 @@ func startBrowser(t *testing.T) *browser {
 	command := exec.Command(findBrowser(t), "--headless", "--remote-debugging-pipe", "--user-data-dir="+dir,
 		"--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking", "--disable-component-update",
 		"--disable-sync", "--disable-extensions", "--disable-dev-shm-usage", "--no-proxy-server", "--hide-scrollbars",
+		"--allow-pre-commit-input", // Otherwise a page that has loaded drops clicks and keys until its first frame.
 		"--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE *.localhost", "about:blank")
 	if os.Geteuid() == 0 {
 		command.Args = append(command.Args, "--no-sandbox") // it refuses to run as root otherwise
