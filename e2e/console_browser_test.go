@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
@@ -122,13 +123,17 @@ func (b *browser) read(answers *os.File) {
 }
 
 // isProblem is true of what the browser's console would show in red, which
-// includes a failed call and a breach of the content security policy.
+// includes a failed call and a breach of the content security policy. The browser
+// fetches a tab's icon when it likes, which may be while a test has cut the connection.
 func (m devtoolsMessage) isProblem() bool {
 	var params struct {
 		Type  string
-		Entry struct{ Level string }
+		Entry struct{ Level, Text, URL string }
 	}
 	_ = json.Unmarshal(m.Params, &params) // other events have other shapes
+	if strings.HasSuffix(params.Entry.URL, "/icon.svg") && strings.Contains(params.Entry.Text, "net::ERR") {
+		return false
+	}
 	return m.Method == "Runtime.exceptionThrown" ||
 		m.Method == "Runtime.consoleAPICalled" && params.Type == "error" ||
 		m.Method == "Log.entryAdded" && params.Entry.Level == "error"
