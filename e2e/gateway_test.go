@@ -277,7 +277,7 @@ func changeUnderCalls(t *testing.T, count int) {
 	u := startUsher(t, usherOptions{Replicas: -1})
 	gateways := u.addGateways(count, 1)
 	job := taskJob{Name: "main", Count: count, Vars: []string{"version"}, Args: []string{"-boot", "3s"}, Group: `
-shutdown_delay = "3s"
+shutdown_delay = "10s"
 update {
   min_healthy_time = "1s"
 }`}
