@@ -76,7 +76,7 @@ func TestAPermanentFailureEndsTheRequestWithItsEvidence(t *testing.T) {
 		},
 		"check-without-output": {
 			job:        strings.Replace(taskJob{Args: []string{"-say", "listening"}}.HCL(), `interval = "1s"`, `interval = "10000h"`, 1),
-			attributes: `health_timeout = "12s"`, reason: "health_timeout", detail: `check "http" is critical (no output`, log: "listening",
+			attributes: `health_timeout = "25s"`, reason: "health_timeout", detail: `check "http" is critical (no output`, log: "listening",
 		},
 	}
 	ids := map[string]string{}
