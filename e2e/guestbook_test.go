@@ -47,9 +47,11 @@ func awaitGuestbook(t *testing.T, page, title, entry string) {
 func TestTwentyGuestbooksStartSideBySideEachWithItsOwnRedis(t *testing.T) {
 	u := startWithGuestbook(t)
 	var books []request
+	u.Call(http.MethodPost, "/queue/pause", nil).OK()
 	for range 20 {
 		books = append(books, u.Submit("guestbook", nil))
 	}
+	u.Call(http.MethodPost, "/queue/resume", nil).OK()
 	for i, book := range books {
 		books[i] = u.Await(book.ID, "claimed")
 		signGuestbook(t, books[i].Output("url"), "signed by "+book.ID)
