@@ -1,11 +1,26 @@
 package e2e
 
 import (
+	"crypto/rand"
 	"net/http"
 	"testing"
 
 	"github.com/usherq/usher/internal/stack/teststack"
 )
+
+// submitUntilAccepted makes one request, and asks again for as long as the answer is 503.
+func (u *installation) submitUntilAccepted(template string) (accepted request) {
+	u.t.Helper()
+	key := rand.Text()
+	teststack.Eventually(u.t, "a request is accepted", func() bool {
+		answer := u.Call(http.MethodPost, "/job", object{"template": template}, "Idempotency-Key", key)
+		if answer.Status != http.StatusServiceUnavailable {
+			accepted = answer.Request()
+		}
+		return accepted.ID != ""
+	})
+	return accepted
+}
 
 func TestRequestsSurviveAFailoverOfRedis(t *testing.T) {
 	t.Parallel()
@@ -24,14 +39,7 @@ func TestRequestsSurviveAFailoverOfRedis(t *testing.T) {
 			group.Primary().Kill()
 			openGate(t, gate)
 
-			var late request
-			teststack.Eventually(t, "a request is accepted again", func() bool {
-				answer := u.Call(http.MethodPost, "/job", object{"template": "web"}, "Idempotency-Key", "late")
-				if answer.Status != http.StatusServiceUnavailable {
-					late = answer.Request()
-				}
-				return late.ID != ""
-			})
+			late := u.submitUntilAccepted("web")
 			events.Await("claimed, on a stream opened before the failover", func(e event) bool { return e.Data["state"] == "claimed" })
 			for _, before := range []request{claimed, starting, late} {
 				after := u.Await(before.ID, "claimed")
@@ -51,7 +59,7 @@ func TestAnAcknowledgementCanWaitForARedisReplica(t *testing.T) {
 	group := teststack.Sentinel(t)
 	u := startUsher(t, usherOptions{Redis: group.URL, Flags: []string{"--redis-replicas", "1"}})
 	u.PushJob("web", taskJob{})
-	u.Cancel(u.Submit("web", nil).ID)
+	u.Cancel(u.submitUntilAccepted("web").ID)
 
 	group.Servers[1].Kill()
 	refusal := u.Call(http.MethodPost, "/job", object{"template": "web"}).Want(http.StatusServiceUnavailable)
