@@ -21,6 +21,11 @@ const secretsInterval = time.Second
 // of those that have ended. The lines of a run that failed its latest change come at the end.
 // A follower, for whom there is no end, gets them before what is still being written.
 func (e *Engine) Logs(ctx context.Context, request queue.Request, options workload.LogOptions, yield func(workload.Line) error) error {
+	// The record is read first, so whatever it no longer has to collect is whole in the store.
+	live, err := e.readLive(ctx, request)
+	if err != nil {
+		return err
+	}
 	stored, err := e.storedLogs(ctx, request, options)
 	if err != nil {
 		if err := yield(storeAway); err != nil {
@@ -29,7 +34,7 @@ func (e *Engine) Logs(ctx context.Context, request queue.Request, options worklo
 	}
 	var earlier, undone []kept.Log
 	failed, inStore := failedChangeLogs(request.Change, options), map[string]bool{}
-	for _, log := range stored {
+	for _, log := range slices.DeleteFunc(stored, live.isBeingStored) {
 		options.Skip, inStore[log.Stage] = append(options.Skip, log.Allocation), true
 		if change := request.Change; change == nil || change.Failure == nil || log.Change != change.ID || log.Stage != change.Failure.Stage {
 			log.Change = ""
@@ -46,10 +51,10 @@ func (e *Engine) Logs(ctx context.Context, request queue.Request, options worklo
 		if err := yieldFailed(); err != nil {
 			return err
 		}
-		return e.stageLogs(ctx, request, options, inStore, yield)
+		return e.stageLogs(ctx, request, live, options, inStore, yield)
 	}
 	unseen := slices.Clone(failed)
-	err = e.stageLogs(ctx, request, options, inStore, func(line workload.Line) error {
+	err = e.stageLogs(ctx, request, live, options, inStore, func(line workload.Line) error {
 		unseen = slices.DeleteFunc(unseen, func(last workload.Line) bool { return last.Stage == line.Stage && last.Text == line.Text })
 		return yield(line)
 	})
@@ -59,21 +64,38 @@ func (e *Engine) Logs(ctx context.Context, request queue.Request, options worklo
 	return yieldFailed()
 }
 
+// liveRecord is an environment's record, or nil if there is none, and when it was read.
+type liveRecord struct {
+	record *decide.Record
+	read   time.Time
+}
+
+func (e *Engine) readLive(ctx context.Context, request queue.Request) (liveRecord, error) {
+	if request.Environment == "" {
+		return liveRecord{}, nil
+	}
+	record, err := e.inspect(ctx, request.Environment)
+	if errors.Is(err, queue.ErrNotFound) {
+		return liveRecord{}, nil
+	}
+	return liveRecord{record, time.Now()}, err
+}
+
+// isBeingStored reports whether the store may still lack another stream of the log's allocation.
+func (l liveRecord) isBeingStored(log kept.Log) bool {
+	return l.record != nil && slices.ContainsFunc(l.record.Collections, func(c decide.Collection) bool {
+		return slices.Contains(c.Allocations, log.Allocation)
+	})
+}
+
 // stageLogs reads from Nomad. Once the request's jobs are gone, it has only the last
 // lines of the failed and the batch stages of which the store has nothing.
-func (e *Engine) stageLogs(ctx context.Context, request queue.Request, options workload.LogOptions, inStore map[string]bool, yield func(workload.Line) error) error {
-	if request.Environment == "" {
+func (e *Engine) stageLogs(ctx context.Context, request queue.Request, live liveRecord, options workload.LogOptions, inStore map[string]bool, yield func(workload.Line) error) error {
+	if live.record == nil {
 		return lastLines(request, options, inStore, yield)
 	}
-	r, err := e.inspect(ctx, request.Environment)
-	if errors.Is(err, queue.ErrNotFound) {
-		return lastLines(request, options, inStore, yield)
-	}
-	if err != nil {
-		return err
-	}
-	masker, read := r.Secrets.Masker(), time.Now()
-	return e.Workloads.Logs(ctx, &r.Ledger, options, func(line workload.Line) error {
+	masker, read := live.record.Secrets.Masker(), live.read
+	return e.Workloads.Logs(ctx, &live.record.Ledger, options, func(line workload.Line) error {
 		if time.Since(read) > secretsInterval {
 			if now, err := e.inspect(ctx, request.Environment); err == nil {
 				masker = now.Secrets.Masker()
