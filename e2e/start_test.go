@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
@@ -128,9 +129,16 @@ func TestEveryWayOfDeclaringAServiceGivesAnAddress(t *testing.T) {
 	u.Push("forms", files)
 	r := u.Await(u.Submit("forms", nil).ID, "claimed")
 
-	for name := range forms {
+	for name, form := range forms {
 		address := r.Outputs[name].(object)["address"]
-		if group := fetch(t, fmt.Sprint("http://", address, "/env/NOMAD_GROUP_NAME")); strings.TrimSpace(group) != name {
+		url := fmt.Sprint("http://", address, "/env/NOMAD_GROUP_NAME")
+		if !strings.Contains(form.group+form.task, checked) { // Only a check tells Usher that a task listens.
+			teststack.Eventually(t, "the task of "+name+" listens", func() bool {
+				_, err := send(t.Context(), http.MethodGet, url, nil)
+				return err == nil
+			})
+		}
+		if group := fetch(t, url); strings.TrimSpace(group) != name {
 			t.Errorf("the address of %s leads to group %q", name, group)
 		}
 	}
