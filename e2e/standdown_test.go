@@ -29,8 +29,17 @@ func (u *installation) awaitReadiness(r *replica, what string, check func(readin
 	u.t.Helper()
 	teststack.Eventually(u.t, what, func() bool {
 		var got readiness
-		u.Via(r).Call(http.MethodGet, "/readyz", nil).OK().Into(&got)
-		return check(got)
+		answer := u.Via(r).Call(http.MethodGet, "/readyz", nil).Want(http.StatusOK, http.StatusServiceUnavailable)
+		answer.Into(&got)
+		return answer.Status == http.StatusOK && check(got)
+	})
+}
+
+// awaitFirstListing waits until the replica knows Nomad's nodes, which /readyz does not wait for.
+func (u *installation) awaitFirstListing() {
+	u.t.Helper()
+	teststack.Eventually(u.t, "the replica has listed the cluster", func() bool {
+		return u.Call(http.MethodGet, "/queue/capacity", nil).Status == http.StatusOK
 	})
 }
 
