@@ -117,9 +117,17 @@ func connectSite(t *testing.T, stack *devstack.Stack) *site {
 	nomad, node := stack.Nomad(), stack.NomadServer.NodeID
 	s := &site{nomad: workload.Connect(client), command: teststack.Task(t), pass: func() { time.Sleep(50 * time.Millisecond) }}
 	s.runner = workload.New(workload.Options{Jobs: s.nomad, Health: watcher})
-	s.restart = func(id string) { s.must(nomad.Allocations().Restart(&api.Allocation{ID: id}, "", nil)) }
+	// A check can pass before the node calls the task running, and until then the node neither restarts nor signals it.
+	awaitRunning := func(id string) *api.Allocation {
+		teststack.Eventually(s.t, "Nomad calls the allocation running", func() bool {
+			alloc, _, err := nomad.Allocations().Info(id, nil)
+			return err == nil && alloc.ClientStatus == api.AllocClientStatusRunning
+		})
+		return &api.Allocation{ID: id}
+	}
+	s.restart = func(id string) { s.must(nomad.Allocations().Restart(awaitRunning(id), "", nil)) }
 	s.move = func(id string) { must(nomad.Allocations().Stop(&api.Allocation{ID: id}, nil)) }
-	s.crash = func(id string) { s.must(nomad.Allocations().Signal(&api.Allocation{ID: id}, nil, "", "SIGKILL")) }
+	s.crash = func(id string) { s.must(nomad.Allocations().Signal(awaitRunning(id), nil, "", "SIGKILL")) }
 	s.drain = func() { must(nomad.Nodes().UpdateDrain(node, &api.DrainSpec{Deadline: -1}, false, nil)) }
 	s.restore = func() { must(nomad.Nodes().UpdateDrain(node, nil, true, nil)) }
 	s.purge = func() { s.must(client.Purge(t.Context(), "", s.ledger.LiveIDs()[0])) }
