@@ -24,9 +24,8 @@ func onOneSmallNode(t *testing.T, tests map[string]func(*testing.T, *installatio
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			u := startUsher(t, usherOptions{Stack: stack})
-			teststack.Eventually(t, "Usher sees that the test before has left the node empty", func() bool {
-				return u.Call(http.MethodGet, "/queue/capacity", nil).Status == http.StatusOK && u.room("").Used.MemoryMB == 0
-			})
+			u.awaitClusterRead()
+			teststack.Eventually(t, "Usher sees that the test before has left the node empty", func() bool { return u.room("").Used.MemoryMB == 0 })
 			t.Cleanup(func() {
 				for _, r := range u.Replicas {
 					r.Kill()
@@ -65,6 +64,14 @@ func (u *installation) awaitHeldUp(id, reason string) request {
 	u.t.Helper()
 	return u.AwaitThat(id, "wait because: "+reason, func(r request) bool {
 		return r.State == "waiting" && strings.Contains(r.Reason, reason)
+	})
+}
+
+// awaitClusterRead waits until a new replica has read Nomad's state, which /readyz does not wait for.
+func (u *installation) awaitClusterRead() {
+	u.t.Helper()
+	teststack.Eventually(u.t, "the replica has read the cluster", func() bool {
+		return u.Call(http.MethodGet, "/queue/capacity", nil).Status == http.StatusOK
 	})
 }
 
@@ -206,6 +213,7 @@ func passingEnds(t *testing.T, u *installation) {
 	u.PushJob("large", sized("main", 900))
 	holder := u.Await(u.Submit("small", nil).ID, "claimed").ID
 	large := u.Submit("large", nil).ID
+	u.awaitHeldUp(large, "needs 900 MB") // A pass counts only once its size is known.
 	passer := u.Await(u.Submit("small", nil).ID, "claimed").ID
 
 	u.setRule("pass_for", "1s")
@@ -240,15 +248,14 @@ func newcomerIsAtMostSecond(t *testing.T, u *installation) {
 	u.Cancel(ids[0])
 	u.Cancel(ids[1])
 	u.Await(newcomer.ID, "claimed")
+	u.Await(ids[2], "claimed")
 }
 
 func youngerGivesWay(t *testing.T, u *installation) {
 	gate := filepath.Join(t.TempDir(), "gate")
 	u.pushInTwoStages("pair", sized("first", 200, "-gate", gate), sized("second", 200))
-	older, younger := u.Submit("pair", nil).ID, u.Submit("pair", nil).ID
-	for _, id := range []string{older, younger} {
-		u.AwaitStage(id, "first", "placed", "running")
-	}
+	older := u.AwaitStage(u.Submit("pair", nil).ID, "first", "placed", "running").ID
+	younger := u.AwaitStage(u.Submit("pair", nil).ID, "first", "placed", "running").ID
 	u.runOtherWork(sized("other", 500))
 	if err := os.WriteFile(gate, nil, 0o600); err != nil {
 		t.Fatal(err)

@@ -18,6 +18,7 @@ func TestRequestsForASingleWriterVolumeTakeTurns(t *testing.T) {
 	stack := teststack.Start(t, devstack.Options{ACL: true, NoConsul: true, NewNomad: true})
 	shipped := deployFile(t, "nomad-policy.hcl")
 	u := startUnderPolicy(t, stack, shipped+pick(t, shipped, `(host_volume "\*" .*)`))
+	u.awaitClusterRead()
 	for name, test := range map[string]func(*testing.T, *installation, string){
 		"queue": backToBackRequestsTakeTurns, "foreign": aForeignWriterIsWaitedFor,
 		"change": aChangeCannotTakeAHeldVolume, "pool": aPoolGivesUpItsVolume, "gap": aVolumeIsHeldBetweenAllocations,
@@ -143,6 +144,9 @@ func aVolumeIsHeldBetweenAllocations(t *testing.T, u *installation, volume strin
 	next := u.Submit(volume, nil).ID
 	u.awaitVolume(next, volume)
 
+	teststack.Eventually(t, "Nomad has noted that the task runs", func() bool {
+		return u.Allocations(holder)[0].ClientStatus == nomad.AllocClientStatusRunning
+	})
 	before := u.Allocations(holder)[0].ID
 	if err := u.Stack.Nomad().Allocations().Signal(&nomad.Allocation{ID: before}, nil, "main", "SIGKILL"); err != nil {
 		t.Fatal(err)
