@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	nomad "github.com/hashicorp/nomad/api"
@@ -36,9 +37,42 @@ func TestExecAndCpUnderRawExecWithTheShippedPolicy(t *testing.T) {
 
 	options = underPolicy(t, stack, policy)
 	options.Name = root.Name
-	refused := startGuarded(t, options).CLI("exec", id, "--", "true")
+	strict := startGuarded(t, options)
+	strict.awaitClusterRead()
+	refused := strict.CLI("exec", id, "--", "true")
 	if wantMention(t, refused.Stderr, "alloc-node-exec"); refused.Code != 255 {
 		t.Errorf("the policy as it is shipped should keep exec off the node: %+v", refused)
+	}
+}
+
+func TestACommandWaitsForNomadToNoteThatItsTaskHasStarted(t *testing.T) {
+	t.Parallel()
+	proxy := teststack.Proxy(t, teststack.Shared(t).NomadAddr)
+	u := startUsher(t, usherOptions{Nomad: proxy.URL})
+	u.PushJob("box", taskJob{Group: `task "later" {
+	  driver = "raw_exec"
+	  lifecycle { hook = "poststop" }
+	  resources { memory = 10 }
+	  config {
+	    command = "@TASK@"
+	    args    = ["-exit", "0"]
+	  }
+	}`})
+	id := u.Await(u.Submit("box", nil).ID, "claimed").ID
+
+	// The first two calls go to a task that has not started, and so get Nomad's own refusal.
+	var calls atomic.Int64
+	proxy.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if query := r.URL.Query(); strings.HasSuffix(r.URL.Path, "/exec") && calls.Add(1) <= 2 {
+			query.Set("task", "later")
+			r.URL.RawQuery = query.Encode()
+		}
+		next.ServeHTTP(w, r)
+	})
+	var out transcript
+	code, err := u.Inside(id).Exec(t.Context(), inside.Command{Args: []string{"cat"}, Stdin: strings.NewReader("whole"), Stdout: &out})
+	if code != 0 || err != nil || out.String() != "whole" || calls.Load() < 3 {
+		t.Errorf("after %d calls to Nomad it exited with %d, %v, and wrote %q", calls.Load(), code, err, &out)
 	}
 }
 

@@ -20,6 +20,7 @@ import (
 	"github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/internal/base/backstage"
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/internal/workload"
 )
 
@@ -27,6 +28,8 @@ const (
 	heartbeat = 10 * time.Second
 	// tidyTimeout bounds what is done in the task once the caller has its answer.
 	tidyTimeout = 10 * time.Second
+	// A task can pass its check, and its request be claimed, before its node has noted that it started.
+	startTries, startPause = 50, 100 * time.Millisecond
 )
 
 const (
@@ -61,14 +64,26 @@ type Input struct {
 // Run runs a command and returns its exit code. If the context ends first, the command and what it has started are
 // signalled. Call tidy, which does that and may take some seconds, after passing the answer on.
 func Run(ctx context.Context, nomad backstage.Nomad, spares *Spares, task workload.Task, command Command) (code int, tidy func(), err error) {
-	s := &session{Command: command, nomad: nomad, spares: spares, task: task, mark: rand.Text()}
-	code, err = s.run(ctx)
+	var s *session
+	for try := 1; ; try++ {
+		s = &session{Command: command, nomad: nomad, spares: spares, task: task, mark: rand.Text()}
+		if code, err = s.run(ctx); !isTooSoon(err) || try == startTries || !wait.For(ctx, startPause) {
+			break
+		}
+		s.tidy()
+	}
 	if errors.Is(err, errNoShell) && !command.NeedsShell {
 		s.tidy()
 		s = &session{Command: command, nomad: nomad, task: task}
 		code, err = s.run(ctx)
 	}
 	return code, s.tidy, err
+}
+
+// isTooSoon reports whether Nomad has run nothing because it does not know the task to have started.
+func isTooSoon(err error) bool {
+	refusal, ok := errors.AsType[Refusal](err)
+	return ok && strings.HasSuffix(string(refusal), " not started yet.")
 }
 
 type session struct {
