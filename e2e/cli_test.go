@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"github.com/usherq/usher/internal/stack/teststack"
 )
 
 // transcript runs a command, and checks its exit code and that it printed each text.
@@ -71,6 +73,9 @@ func TestTheCommandLineTakesARequestFromSubmitToRelease(t *testing.T) {
 	u.transcript("status pr-1", 0, "claimed", "url="+address, "password=(sensitive)", "Expires", "done in")
 	u.transcript("status pr-1 -o url", 0, address)
 	u.transcript("status", 0, "pr-1", "talker:1")
+	teststack.Eventually(t, "Nomad has flushed the task's line", func() bool {
+		return strings.Contains(u.Call(http.MethodGet, "/job/pr-1/logs", nil).OK().Body, "hello")
+	})
 	u.transcript("logs pr-1", 0, "[main] hello (sensitive)")
 	u.transcript("logs pr-1 mian", 1, "the stages are main")
 	if text := u.Call(http.MethodGet, "/job/pr-1/logs", nil).OK().Body; !strings.Contains(text, "[main/main] hello (sensitive)\n") {
