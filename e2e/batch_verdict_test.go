@@ -2,8 +2,10 @@ package e2e
 
 import (
 	"net/http"
+	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -57,6 +59,15 @@ func (b *batchRig) must(err error) {
 	}
 }
 
+// awaitRuns waits for what Nomad's "running" does not promise: that the tasks have written down their starts.
+func (b *batchRig) awaitRuns(count int) {
+	b.t.Helper()
+	teststack.Eventually(b.t, "the run is written down", func() bool {
+		text, _ := os.ReadFile(b.runs)
+		return len(strings.Fields(string(text))) >= count
+	})
+}
+
 // collect waits until Nomad has collected every job of the installation.
 func (b *batchRig) collect() {
 	teststack.Eventually(b.t, "Nomad collects the jobs", func() bool {
@@ -102,6 +113,7 @@ func (b *batchRig) killAtRegistration(template string, arrives bool) (id string)
 func startsOverAfterADrain(t *testing.T, b *batchRig) {
 	b.push("batch")
 	id := b.AwaitStage(b.Submit("batch", nil).ID, "main", "running").ID
+	b.awaitRuns(1)
 	nodes, node := b.Stack.Nomad().Nodes(), b.Stack.NomadServer.NodeID
 	_, err := nodes.UpdateDrain(node, &nomad.DrainSpec{Deadline: -1}, false, nil)
 	b.must(err)
@@ -117,8 +129,9 @@ func startsOverAfterADrain(t *testing.T, b *batchRig) {
 
 func isStoppedByAnOperator(t *testing.T, b *batchRig) {
 	b.push("batch")
-	for _, purge := range []bool{false, true} {
+	for i, purge := range []bool{false, true} {
 		r := b.AwaitStage(b.Submit("batch", nil).ID, "main", "running")
+		b.awaitRuns(i + 1)
 		_, _, err := b.Stack.Nomad().Jobs().Deregister(r.NomadJobs[0], purge, nil)
 		b.must(err)
 		awaitFailure(b.installation, r.ID, "job_stopped", r.NomadJobs[0])
