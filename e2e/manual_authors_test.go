@@ -161,7 +161,7 @@ func tryModules(t *testing.T, p *page) {
 		t.Errorf("the first module has %d lines", lines)
 	}
 	sh := u.Terminal(map[string]string{"folder.py": program, "scratch/usher.hcl": p.Take(`template "scratch"`)})
-	sh.Run(p.TakeBefore("usher module test"), "4800", fmt.Sprint(port))
+	sh.Run(p.Take("python3 folder.py"), "4800", fmt.Sprint(port))
 	awaitListener(t, fmt.Sprint("127.0.0.1:", port))
 	folder := pick(t, sh.Run(p.Take("usher module test"), "4800", fmt.Sprint(port)), `(?s).*\s(/\S+/folders/\S+)`)
 	r := u.newest()

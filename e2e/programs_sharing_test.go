@@ -21,6 +21,6 @@ func TestGuideToSharingLendsAGuaranteeAndTakesItBack(t *testing.T) {
 	g.sh.Shows(g.Take("--csv"), g.Take("wait_seconds"))
 
 	g.PointNomad()
-	g.sh.Run(g.TakeBefore("queue capacity"))
+	g.sh.Run(g.Take("nomad job run"))
 	g.sh.ComesToShow(g.Take("queue capacity"), g.Take("OTHER"))
 }
