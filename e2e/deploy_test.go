@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
 
 	"github.com/usherq/usher/internal/stack/devstack"
@@ -83,13 +84,25 @@ func (d *deployment) roll(release string) {
 	})
 }
 
-// healthy lists the replicas as a load balancer would.
-func (d *deployment) healthy() (urls []string) {
+// passing lists the replicas as a load balancer would.
+func (d *deployment) passing() []*consul.ServiceEntry {
 	entries, _, _ := d.stack.Consul().Health().Service("usher", "", true, nil)
-	for _, entry := range entries {
+	return entries
+}
+
+func (d *deployment) healthy() (urls []string) {
+	for _, entry := range d.passing() {
 		urls = append(urls, fmt.Sprintf("http://%s:%d", entry.Service.Address, entry.Service.Port))
 	}
 	return urls
+}
+
+// healthyIDs tells the replicas apart, as their addresses cannot: a new one may get an old one's port.
+func (d *deployment) healthyIDs() (ids []string) {
+	for _, entry := range d.passing() {
+		ids = append(ids, entry.Service.ID)
+	}
+	return ids
 }
 
 func (d *deployment) client() *installation {
@@ -124,7 +137,7 @@ func TestDeployedJobLosesNoRequestInARollingUpdate(t *testing.T) {
 	u.MustCLI("doctor")
 	u.PushJob("web", taskJob{Args: []string{"-say", "hello"}})
 	pushStages(u, "light", `stage "secret" "key" {}`)
-	before := d.healthy()
+	before := d.healthyIDs()
 
 	ctx, stop := context.WithCancel(t.Context())
 	var ids []string
@@ -135,7 +148,7 @@ func TestDeployedJobLosesNoRequestInARollingUpdate(t *testing.T) {
 	d.roll("2")
 	stop()
 	loading.Wait()
-	if after := d.healthy(); len(after) != 2 || slices.Contains(before, after[0]) || slices.Contains(before, after[1]) {
+	if after := d.healthyIDs(); len(after) != 2 || slices.Contains(before, after[0]) || slices.Contains(before, after[1]) {
 		t.Fatalf("the replicas were %v and are %v", before, after)
 	}
 
