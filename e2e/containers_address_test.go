@@ -94,19 +94,24 @@ func TestARouteFollowsARestartedContainerToItsNewAddress(t *testing.T) {
 			defer creating.Unlock()
 			mustRun(t, "docker", "network", "create", network)
 		}()
+		door, host := registryDoor(t)
 		u.PushContainer("restarted", containerJob{
-			Network: mappedPort, Config: publishPort + "\nnetwork_mode = \"" + network + "\"", TaskService: checked("http", "driver"),
-			Group: "restart {\n delay = \"10s\"\n}",
+			Image: host + "/" + publishedImage, Network: mappedPort, TaskService: checked("http", "driver"),
+			Config: publishPort + "\nforce_pull = true\nnetwork_mode = \"" + network + "\"", Group: "restart {\n delay = \"1s\"\n}",
 		}, routeTo("stage.main.services.http"))
 		r := u.Await(u.Submit("restarted", nil).ID, "claimed")
 		allocation := u.AllocationIDs(r)[0]
 		u.AwaitPage(r, allocation)
 
+		// Each start pulls the image, so holding the pull keeps the address free for the stranger.
+		letGo, calls := holdPulls(door), door.Requests()
 		mustRun(t, "docker", "kill", containersOf(t, allocation)[0])
+		teststack.Eventually(t, "Nomad begins the restart", func() bool { return door.Requests() > calls })
 		mustRun(t, "docker", "run", "--detach", "--network", network, busyboxImage, "sh", "-c", "echo stranger >index.html; exec httpd -f -p 8080")
 		teststack.Eventually(t, "the stranger has the old address", func() bool {
 			return gatewayAt("http://"+r.Output("address")).get(t, "stranger", "/") == "stranger\n"
 		})
+		letGo()
 		u.AwaitThat(r.ID, "give a new address", func(now request) bool {
 			return now.Output("address") != "" && now.Output("address") != r.Output("address")
 		})

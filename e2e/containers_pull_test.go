@@ -6,16 +6,39 @@ import (
 	"fmt"
 	"net/http"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/usherq/usher/internal/stack/teststack"
 )
 
+// usedDoors has the address of every door so far. Docker keeps what it pulled from one, and the kernel may give its port out again.
+var usedDoors sync.Map
+
 // registryDoor is the registry at an address of its own. Docker has no image by
 // that name, so it must pull, and one test's faults reach no other.
 func registryDoor(t *testing.T) (door *teststack.FaultProxy, host string) {
-	door = teststack.Proxy(t, "http://"+registryHost)
-	return door, strings.TrimPrefix(door.URL, "http://")
+	for {
+		door = teststack.Proxy(t, "http://"+registryHost)
+		if _, used := usedDoors.LoadOrStore(door.Addr, true); !used {
+			return door, door.Addr
+		}
+	}
+}
+
+// holdPulls keeps every pull through a door from ending until letGo is called.
+func holdPulls(door *teststack.FaultProxy) (letGo func()) {
+	opened := make(chan struct{})
+	door.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if strings.Contains(r.URL.Path, "/manifests/") {
+			select {
+			case <-opened:
+			case <-r.Context().Done():
+			}
+		}
+		next.ServeHTTP(w, r)
+	})
+	return func() { close(opened) }
 }
 
 // refuse answers calls for manifests with an error in the registry protocol's form.
@@ -47,22 +70,13 @@ func publishForAnotherPlatform(t *testing.T, tag string) {
 func TestAContainersPullShowsAsTheReasonAndThenItRuns(t *testing.T) {
 	onBothNomads(t, func(t *testing.T, u containerUsher) {
 		door, host := registryDoor(t)
-		seen := make(chan struct{})
-		door.Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
-			if strings.Contains(r.URL.Path, "/manifests/") {
-				select {
-				case <-seen:
-				case <-r.Context().Done():
-				}
-			}
-			next.ServeHTTP(w, r)
-		})
+		letGo := holdPulls(door)
 		image := host + "/" + publishedImage
 		u.PushContainer("pull", containerJob{Image: image, Network: mappedPort, Config: publishPort, GroupService: checked("http", "auto")},
 			routeTo("stage.main.services.http"))
 		r := u.Submit("pull", nil)
 		awaitReason(u.installation, r.ID, "pulling image "+image)
-		close(seen)
+		letGo()
 		r = u.Await(r.ID, "claimed")
 		u.AwaitPage(r, u.AllocationIDs(r)[0])
 	})

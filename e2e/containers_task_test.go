@@ -100,7 +100,9 @@ func TestATaskInTheExecDriversContainerIsRoutedAndLogged(t *testing.T) {
 				})
 				r := u.Await(u.Submit(template, nil).ID, "claimed")
 				u.AwaitPage(r, u.AllocationIDs(r)[0])
-				wantMention(t, u.MustCLI("logs", r.ID), "runs as 65534")
+				teststack.Eventually(t, "the logs say that it runs as nobody", func() bool {
+					return strings.Contains(u.MustCLI("logs", r.ID), "runs as 65534")
+				})
 				u.Release(r.ID)
 			})
 		}
