@@ -27,7 +27,6 @@ func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T
 	lab := openLab(ana, hers.ID)
 	const notes = "/api/contents/notes.txt"
 	lab.Call(http.MethodPut, notes, object{"type": "file", "format": "text", "content": "mitochondria"}).OK()
-	wantMention(t, lab.Execute(`print(open("notes.txt").read().upper())`), "MITOCHONDRIA")
 	lab.As(bo).Call(http.MethodGet, notes, nil).Want(http.StatusForbidden) // though he has JupyterLab's token
 	call(t, http.MethodGet, "http://"+pick(t, hers.String(), `"(127\.0\.0\.1:\d+)"`)+notes, nil).Want(http.StatusForbidden)
 
@@ -37,6 +36,8 @@ func TestGuideToAClassKeepsAStudentsFileThroughSleepAndIntoNextWeek(t *testing.T
 	g.sh.Run(g.Take("homework.txt"), "LAB", hers.ID)
 	wantMention(t, lab.Call(http.MethodGet, "/files/homework.txt", nil).OK().Body, "parts of a cell")
 	wantMention(t, g.sh.Read("ana/notes.txt"), "mitochondria")
+	// This comes after the copy, since a kernel writes its history into her folder, and tar fails on a file that changes.
+	wantMention(t, lab.Execute(`print(open("notes.txt").read().upper())`), "MITOCHONDRIA")
 
 	// Only her lab is to fall asleep by itself, so that his is sure to be in her way.
 	g.sh.Edit("examples/class/lab/usher.hcl", `"30m"`, `"3s"`)
