@@ -40,7 +40,8 @@ func startGuide(t *testing.T, name string) guide {
 	g.sh.Run(`chmod 711 . && cp -R "REPOSITORY/examples" . && mkdir -m 755 .tools`, "REPOSITORY", repository)
 	start := g.Take("usher dev")
 	if strings.Contains(start, ".tools/programs") {
-		g.providePrograms(repository)
+		g.sh.Run(`ln -s "REPOSITORY/.tools/programs" .tools/
+			.tools/programs/bin/postgres --version || { echo "run scripts/tools.sh programs"; exit 1; }`, "REPOSITORY", repository)
 	}
 
 	shell, printed := g.sh.launch(start+"echo $! >dev.pid", nil)
@@ -71,19 +72,21 @@ func startGuide(t *testing.T, name string) guide {
 	return g
 }
 
-// providePrograms links to the repository's programs. Under root PostgreSQL runs as nobody, so if the
-// repository is closed to other users they are installed anew. A copy would still read the original's files.
-func (g guide) providePrograms(repository string) {
-	script := `ln -s "REPOSITORY/.tools/programs" .tools/
-		.tools/programs/bin/postgres --version || { echo "run scripts/tools.sh programs"; exit 1; }`
-	if os.Geteuid() == 0 {
-		script += `
-			if ! setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups env .tools/programs/bin/postgres --version; then
-				rm .tools/programs
-				(umask 022 && "REPOSITORY/scripts/tools.sh" programs)
-			fi`
+// OpenProgramsToNobody is for PostgreSQL, which under root runs as nobody. If the repository is closed
+// to other users, the programs are installed anew. A copy would still read the original's files.
+func (g guide) OpenProgramsToNobody() {
+	if os.Geteuid() != 0 {
+		return
 	}
-	g.sh.Run(script, "REPOSITORY", repository)
+	repository, _ := filepath.Abs("..")
+	// It may have to download them, which can take longer than Run waits.
+	shell, _ := g.sh.launch(`if ! setpriv --reuid nobody --regid "$(id -g nobody)" --clear-groups env .tools/programs/bin/postgres --version; then
+			rm .tools/programs
+			(umask 022 && "REPOSITORY/scripts/tools.sh" programs)
+		fi`, []string{"REPOSITORY", repository})
+	if code := shell.Wait(); code != 0 {
+		g.t.Fatalf("installing the programs exited with %d", code)
+	}
 }
 
 // PointNomad runs the page's block that gives the reader a nomad command for their usher dev.

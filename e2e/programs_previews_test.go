@@ -10,6 +10,7 @@ import (
 func TestGuideToPreviewsKeepsDataThroughSleepAndDropsItOnRelease(t *testing.T) {
 	t.Parallel()
 	g := startGuide(t, "docs/guides/previews.md")
+	g.OpenProgramsToNobody()
 	g.sh.Run(g.Take("--name db"))
 	g.sh.Run(g.Take("export PR"))
 	pushed, order, sleep, visit := g.Take("submit shop"), g.Take("teapots"), g.Take("usher sleep"), g.Take("curl")
