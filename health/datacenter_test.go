@@ -6,6 +6,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	consul "github.com/hashicorp/consul/api"
 	nomad "github.com/hashicorp/nomad/api"
@@ -64,6 +65,10 @@ func TestEachDatacenterIsFollowedAndLostByItself(t *testing.T) {
 func TestTheFirstQuestionAboutADatacenterIsAnswered(t *testing.T) {
 	f := newFixture(t, nomad.ServiceCheck{Name: "http"}).elsewhere("dc1")
 	f.pass()
+	// Check waits for a time that counts from here, and Consul may be slow.
+	f.mu.Lock()
+	f.subjectFor(f.target).datacenter.added = time.Now().Add(teststack.Patience)
+	f.mu.Unlock()
 	if report, err := f.Check(t.Context(), f.target); !report.Healthy || err != nil {
 		t.Errorf("%+v, %v", report, err)
 	}
