@@ -5,6 +5,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -268,7 +269,11 @@ func (r *rig) build(e queue.Environment) {
 	r.change(func() {
 		r.cluster.Holdings = append(r.cluster.Holdings, jobs.Holding{JobID: capacitytest.JobOf(e.ID), Group: "main", NodeID: best, MemoryMB: need})
 	})
-	check(r.lease(e.ID).Commit(r.ctx, queue.Progress{State: queue.Claimed, Warm: e.Request == "", Complete: true, Max: time.Hour}))
+	// The admitter may dismiss a member between the read and the commit. The engine then reads again too.
+	for err = queue.ErrStale; errors.Is(err, queue.ErrStale); {
+		err = r.lease(e.ID).Commit(r.ctx, queue.Progress{State: queue.Claimed, Warm: e.Request == "", Complete: true, Max: time.Hour})
+	}
+	check(err)
 }
 
 func (r *rig) remove(environment string) {
