@@ -115,6 +115,7 @@ func TestRepeatedAndLateEventsChangeNothing(t *testing.T) {
 
 func TestEventsFlowWhileNomadIsListedAndAnOlderListingUndoesNone(t *testing.T) {
 	c, proxy := behindProxy(t, 200*time.Millisecond)
+	job := idleJob(t) // It may have to build the task, which would outlast the listing that is held.
 	run(t, c)
 	listed, answer := make(chan struct{}), make(chan struct{})
 	var listings atomic.Int32
@@ -141,7 +142,6 @@ func TestEventsFlowWhileNomadIsListedAndAnOlderListingUndoesNone(t *testing.T) {
 	follow := c.view.followCluster()
 	_, err := follow()
 	must(t, err)
-	job := idleJob(t)
 	_, err = c.Register(t.Context(), job, 0)
 	must(t, err)
 	awaitHolding(t, c, *job.ID, true)
