@@ -68,6 +68,10 @@ func tellTime(cmd redis.Cmder) []byte {
 	if !bytes.HasPrefix(object, []byte("{")) {
 		return nil
 	}
+	if bytes.HasPrefix(object, []byte(`{"role":`)) {
+		// Redis would time a role on its own clock, on which one instant of the simulation can outlast a lease.
+		object = bytes.Replace(object, fmt.Appendf(nil, `"ttl":%d,`, leaseTime.Milliseconds()), []byte(`"ttl":86400000,`), 1)
+	}
 	separator := map[bool]string{true: ","}[len(object) > len("{}")]
 	args[first] = fmt.Appendf(nil, `{"now":%d%s%s`, time.Now().UnixMilli(), separator, object[1:])
 	return object

@@ -244,7 +244,7 @@ func (w *world) sleep() {
 
 func (w *world) tick() {
 	w.seconds++
-	// A role's key expires on Redis's own clock, which is not the simulation's.
+	// A role's key does not expire by itself: see tellTime.
 	if !slices.ContainsFunc(w.replicas, (*replica).leads) {
 		must(w.redis.Del(w.ctx, prefix+"role:admitter").Result())
 	}
