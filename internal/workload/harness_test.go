@@ -94,7 +94,7 @@ func serving(name, args, more string) string {
       type     = "http"
       path     = "/health"
       interval = "1s"
-      timeout  = "1s"
+      timeout  = "10s"
     }
   }
   %s

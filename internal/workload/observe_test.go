@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/usherq/usher/failure"
 	"github.com/usherq/usher/internal/stack/teststack"
@@ -32,6 +33,8 @@ func TestEveryWayOfDeclaringAServiceGivesItsAddress(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			e := newEnvironment(t)
 			seen := e.start("a", `group "g" {`, c.group, task("main", "", c.task), "}")
+			// Without a check, nothing says that a healthy task is listening yet.
+			teststack.Eventually(t, "an answer at "+address(seen), func() bool { return get(t, address(seen), "/pid") != "" })
 			if got := get(t, address(seen), "/env/NOMAD_ALLOC_ID"); got != seen.Allocations[0] {
 				t.Errorf("%s is allocation %q, want %s", address(seen), got, seen.Allocations[0])
 			}
@@ -48,6 +51,14 @@ func TestTasksThatAreMeantToExitDoNotCountAsCrashes(t *testing.T) {
 	hook := func(name string) string { return task(name, "-exit 0", `lifecycle { hook = "`+name+`" }`) }
 	e.start("a", serving("a", "", hook("prestart")+"\n"+hook("poststart")+"\n"+hook("poststop")))
 	e.remove("a")
+}
+
+// startOf is when an allocation's main task last began.
+func (e *environment) startOf(allocation string) time.Time {
+	e.t.Helper()
+	alloc, _, err := e.nomad.Allocations().Info(allocation, nil)
+	must(e.t, err)
+	return deref(alloc.TaskStates["main"]).StartedAt
 }
 
 func TestFailuresAreReportedWithTheirEvidence(t *testing.T) {
@@ -68,14 +79,17 @@ func TestFailuresAreReportedWithTheirEvidence(t *testing.T) {
 			e.put("a", c.body)
 			e.sync()
 			e.await("a", "fail", func(o Observation) bool {
-				if o.State == stages.StageHealthy {
+				// Without a check, a task is healthy once it has run for a while, and word of its exit can take as long.
+				if o.State == stages.StageHealthy && (name != "exit at once" || time.Since(e.startOf(o.Allocations[0])) < proving) {
 					t.Errorf("healthy before it failed: %+v", o)
 				}
 				return o.Failure != nil
 			})
-			if f := e.fails("a", c.reason, c.detail); c.log != "" && !slices.Contains(f.Logs, c.log) {
-				t.Errorf("logs = %q, want %q", f.Logs, c.log)
-			}
+			// Nomad may write a task's last words later than a failure waits for them.
+			teststack.Eventually(t, "a failure with the line "+c.log, func() bool {
+				f := e.fails("a", c.reason, c.detail)
+				return c.log == "" || slices.Contains(f.Logs, c.log)
+			})
 			e.remove("a")
 		})
 	}

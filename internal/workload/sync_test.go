@@ -54,8 +54,12 @@ func TestLaterStagesLeaveEarlierAllocationsAlone(t *testing.T) {
 
 func TestExitWaitsForTheTasksToExit(t *testing.T) {
 	e := newEnvironment(t)
-	gate := filepath.Join(t.TempDir(), "gate")
-	seen := e.start("a", `group "a" {`, task("main", "-stop-gate "+gate, `kill_timeout = "30s"`), "}")
+	gate, runs := filepath.Join(t.TempDir(), "gate"), filepath.Join(t.TempDir(), "runs")
+	seen := e.start("a", `group "a" {`, task("main", "-stop-gate "+gate+" -record "+runs, `kill_timeout = "30s"`), "}")
+	teststack.Eventually(t, "the task being ready for a signal", func() bool {
+		_, err := os.Stat(runs)
+		return err == nil
+	})
 	e.ledger.Remove("a")
 	e.sync()
 	teststack.Eventually(t, "the task being told to stop", func() bool {
