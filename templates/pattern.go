@@ -31,10 +31,20 @@ func patternSize(re *syntax.Regexp) int {
 // anchored makes a pattern match the whole of a text, unless its author has
 // said where it is to match.
 func anchored(pattern string) string {
-	if strings.HasPrefix(pattern, "^") || strings.HasSuffix(pattern, "$") {
+	if strings.HasPrefix(pattern, "^") || endsInAnchor(pattern) {
 		return pattern
 	}
 	return "^(?:" + pattern + ")$"
+}
+
+// endsInAnchor is false for an escaped dollar sign, without which the pattern ends in a stray backslash.
+func endsInAnchor(pattern string) bool {
+	rest, found := strings.CutSuffix(pattern, "$")
+	if !found {
+		return false
+	}
+	_, err := syntax.Parse(rest, syntax.Perl)
+	return err == nil
 }
 
 // sampleMatch returns a text that is likely to match, in which the first
