@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/usherq/usher/internal/base/duration"
 )
 
 // unit is how a setting is written. Redis holds each as a whole number.
@@ -16,7 +18,7 @@ type unit int
 const (
 	number   unit = iota // 0 is no limit
 	weight               // 1 to 1000
-	duration             // in milliseconds
+	timespan             // in milliseconds
 	toggle               // 0 or 1
 )
 
@@ -40,11 +42,11 @@ var definitions = map[string]definition{
 	"signal_rate":       {number, 200, "template", "How many flags and rounds an environment may send in a second"},
 	"paused":            {toggle, 0, "template", "Admit nothing"},
 	"strict":            {toggle, 0, "", "Let no request pass one that does not fit"},
-	"pass_for":          {duration, (2 * time.Minute).Milliseconds(), "", "How long a request that does not fit may be passed before room is kept for it"},
-	"unplaceable_after": {duration, (10 * time.Minute).Milliseconds(), "", "How long a request that no node could hold waits before it fails"},
-	"half_life":         {duration, time.Hour.Milliseconds(), "", "How soon a team's past usage counts half as much for its turn"},
+	"pass_for":          {timespan, (2 * time.Minute).Milliseconds(), "", "How long a request that does not fit may be passed before room is kept for it"},
+	"unplaceable_after": {timespan, (10 * time.Minute).Milliseconds(), "", "How long a request that no node could hold waits before it fails"},
+	"half_life":         {timespan, time.Hour.Milliseconds(), "", "How soon a team's past usage counts half as much for its turn"},
 	"order_by_usage":    {toggle, 0, "", "Order the owners within a team by usage too"},
-	"keep_ended":        {duration, (24 * time.Hour).Milliseconds(), "", "How long a request and its events are kept after it ends"},
+	"keep_ended":        {timespan, (24 * time.Hour).Milliseconds(), "", "How long a request and its events are kept after it ends"},
 }
 
 func luaDefaults() string {
@@ -164,10 +166,10 @@ func (q *Queue) Set(ctx context.Context, name, subject, value string) error {
 // parse returns the number to store, or else what it expected.
 func (u unit) parse(text string) (n int64, want string) {
 	switch u {
-	case duration:
-		d, err := time.ParseDuration(text)
+	case timespan:
+		d, err := duration.ParseWithUnit(text)
 		if err != nil || d < 0 {
-			return 0, "a duration such as 90s or 2h"
+			return 0, "a duration such as 90s, 2h or 7d"
 		}
 		return d.Milliseconds(), ""
 	case toggle:
@@ -196,7 +198,7 @@ func (u unit) parse(text string) (n int64, want string) {
 
 func (u unit) format(n int64) string {
 	switch u {
-	case duration:
+	case timespan:
 		return (time.Duration(n) * time.Millisecond).String()
 	case toggle:
 		return strconv.FormatBool(n == 1)

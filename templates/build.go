@@ -195,11 +195,7 @@ func (b *builder) duration(body *value, key string) time.Duration {
 	if !ok {
 		return 0
 	}
-	parse := time.ParseDuration
-	if strings.HasSuffix(val.AsString(), "d") {
-		parse = duration.Parse // which would also take a number with no unit
-	}
-	length, err := parse(val.AsString())
+	length, err := duration.ParseWithUnit(val.AsString())
 	if err != nil || length < 0 {
 		b.add(body.field(key).at, `%s: %q is not a duration such as "30s", "5m" or "48h"`, key, clip(val.AsString()))
 	}

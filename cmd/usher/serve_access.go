@@ -21,7 +21,7 @@ func registerAccess(flags *pflag.FlagSet, a *server.Access) {
 	flags.StringVar(&oidc.ClientSecret, "oidc-client-secret", "", "the `secret` with which the console signs people in, unless its client is public")
 	flags.StringSliceVar(&oidc.Scopes, "oidc-scopes", []string{"profile"}, "the `scopes` that the console asks for beside openid")
 	flags.StringVar(&oidc.Prompt, "oidc-prompt", "", "the `prompt` that the console asks the issuer for, such as consent or select_account")
-	flags.DurationVar(&oidc.SessionLife, "oidc-session-life", auth.DefaultSessionLife, "the longest `time` that a sign-in lasts, however often it is refreshed")
+	durationFlag(flags, &oidc.SessionLife, "oidc-session-life", auth.DefaultSessionLife, "the longest `time` that a sign-in lasts, however often it is refreshed")
 	flags.StringSliceVar(&oidc.ClaimsFrom, "oidc-claims-from", auth.ClaimSources, "the `places` in which a sign-in's claims are looked for")
 	flags.StringVar(&oidc.OwnerClaim, "oidc-owner-claim", "sub", "the `claim` that names the owner, such as email or preferred_username")
 	flags.StringVar(&oidc.NamePrefix, "oidc-name-prefix", "sso-", "the `text` before an owner's name from a claim other than sub")

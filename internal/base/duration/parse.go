@@ -26,3 +26,11 @@ func Parse(text string) (time.Duration, error) {
 	}
 	return d, nil
 }
+
+// ParseWithUnit is time.ParseDuration that also reads 7d. It is for where a bare number would more likely be a slip than mean seconds.
+func ParseWithUnit(text string) (time.Duration, error) {
+	if strings.HasSuffix(text, "d") {
+		return Parse(text)
+	}
+	return time.ParseDuration(text)
+}

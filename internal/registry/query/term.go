@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/usherq/usher/internal/base/duration"
 )
 
 func (p *parser) term() Term {
@@ -137,7 +139,7 @@ func (p *parser) distance() float64 {
 }
 
 func (p *parser) duration() time.Duration {
-	d, err := time.ParseDuration(p.peek())
+	d, err := duration.ParseWithUnit(p.peek())
 	if err != nil || d <= 0 {
 		p.expected("a duration such as 30s or 2h")
 		return 0
