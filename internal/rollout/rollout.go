@@ -4,6 +4,7 @@ package rollout
 
 import (
 	"context"
+	"crypto/sha256"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -43,6 +44,11 @@ type Rollout struct {
 
 // Selecting reports whether it has yet to find some of its requests.
 func (r *Rollout) Selecting() bool { return !r.Selected && !r.Back }
+
+// Edition changes when it halts, goes on or turns round, but not as its requests move.
+func (r *Rollout) Edition() string {
+	return fmt.Sprintf("%.8x", sha256.Sum256(fmt.Append(nil, r.ID, r.State, r.Back, r.RestingSince.UnixMilli())))
+}
 
 // Revision gives the first of some pins, as name:7.
 func Revision(pins string) string {

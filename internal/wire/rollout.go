@@ -28,6 +28,7 @@ type Rollout struct {
 	Reason   string `json:"reason,omitempty" doc:"Why it is paused or stopped."`
 	Undo     bool   `json:"undo,omitempty" doc:"It has been told to undo, and goes back when it is resumed."`
 	Version  string `json:"version" doc:"Another whenever it moves on; see ?after."`
+	Edition  string `json:"edition" doc:"It changes when the rollout halts, goes on or turns round. See if_edition."`
 
 	From   string            `json:"from"`
 	Owner  string            `json:"owner,omitempty"`

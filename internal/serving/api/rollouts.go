@@ -39,6 +39,20 @@ type RolloutRef struct {
 	Rollout string `path:"rollout" maxLength:"200" doc:"Its ID, or a template's name for the newest rollout to that."`
 }
 
+// SeenRollout names a rollout that is to be steered only if it is as the caller saw it.
+type SeenRollout struct {
+	RolloutRef
+	IfEdition string `query:"if_edition" maxLength:"64" doc:"Do nothing, and answer 412, unless the rollout has this edition."`
+}
+
+func (seen SeenRollout) check(now *rollout.Rollout) error {
+	if seen.IfEdition == "" || seen.IfEdition == now.Edition() {
+		return nil
+	}
+	return problem(http.StatusPreconditionFailed, "the rollout to %s has moved on, and is %s now, so nothing was done; look at it again",
+		rollout.Revision(now.Pins), now.State)
+}
+
 type listRolloutsInput struct {
 	Cursor string `query:"cursor" maxLength:"100"`
 }
@@ -113,14 +127,14 @@ func (s *Server) listRolloutRequests(ctx context.Context, in *listRolloutRequest
 	return &reply[wire.RolloutRequestPage]{page}, err
 }
 
-func (s *Server) pauseRollout(ctx context.Context, in *RolloutRef) (*reply[wire.Rollout], error) {
+func (s *Server) pauseRollout(ctx context.Context, in *SeenRollout) (*reply[wire.Rollout], error) {
 	return s.editRollout(ctx, *in, func(r *rollout.Rollout, now time.Time) error {
 		r.Pause(auth.From(ctx).Subject, now)
 		return nil
 	})
 }
 
-func (s *Server) resumeRollout(ctx context.Context, in *RolloutRef) (*reply[wire.Rollout], error) {
+func (s *Server) resumeRollout(ctx context.Context, in *SeenRollout) (*reply[wire.Rollout], error) {
 	return s.editRollout(ctx, *in, func(r *rollout.Rollout, _ time.Time) error {
 		if err := r.Resume(); err != nil {
 			return problem(http.StatusConflict, "rollout %s: %v", r.ID, err)
@@ -133,17 +147,22 @@ func (s *Server) resumeRollout(ctx context.Context, in *RolloutRef) (*reply[wire
 	})
 }
 
-func (s *Server) undoRollout(ctx context.Context, in *RolloutRef) (*reply[wire.Rollout], error) {
+func (s *Server) undoRollout(ctx context.Context, in *SeenRollout) (*reply[wire.Rollout], error) {
 	return s.editRollout(ctx, *in, func(r *rollout.Rollout, _ time.Time) error {
 		r.Undo()
 		return nil
 	})
 }
 
-func (s *Server) editRollout(ctx context.Context, ref RolloutRef, edit func(*rollout.Rollout, time.Time) error) (*reply[wire.Rollout], error) {
-	r, err := s.Rollouts.Find(ctx, ref.Rollout)
+func (s *Server) editRollout(ctx context.Context, seen SeenRollout, edit func(*rollout.Rollout, time.Time) error) (*reply[wire.Rollout], error) {
+	r, err := s.Rollouts.Find(ctx, seen.Rollout)
 	if err == nil {
-		r, err = s.Rollouts.Edit(ctx, r.ID, edit)
+		r, err = s.Rollouts.Edit(ctx, r.ID, func(r *rollout.Rollout, now time.Time) error {
+			if err := seen.check(r); err != nil {
+				return err
+			}
+			return edit(r, now)
+		})
 	}
 	if err != nil {
 		return nil, err
@@ -154,7 +173,7 @@ func (s *Server) editRollout(ctx context.Context, ref RolloutRef, edit func(*rol
 
 func viewRollout(r *rollout.Rollout) wire.Rollout {
 	view := wire.Rollout{
-		ID: r.ID, Template: rollout.Revision(r.Pins), State: string(r.State), Reason: r.Reason, Undo: r.Back, Version: r.Version,
+		ID: r.ID, Template: rollout.Revision(r.Pins), State: string(r.State), Reason: r.Reason, Undo: r.Back, Version: r.Version, Edition: r.Edition(),
 		From: r.Filter.Template, Owner: r.Filter.Owner, Labels: r.Filter.Labels, Inputs: r.InputNames,
 		BatchSize: r.BatchSize, MaxRollbacks: r.MaxRollbacks, BatchTimeout: formatDuration(r.Timeout),
 		Selecting: r.Selecting(), Total: r.Total(), Counts: map[string]int{}, InBatch: len(r.Batch),

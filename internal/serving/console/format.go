@@ -14,27 +14,30 @@ import (
 	"github.com/usherq/usher/internal/base/exact"
 )
 
+const day = 24 * time.Hour
+
 // functions are what the pages may call.
 var functions = template.FuncMap{
-	"segment": url.PathEscape,
-	"join":    strings.Join,
-	"listOf":  func(text string) string { list, _ := json.Marshal([]string{text}); return string(list) },
-	"count":   count,
-	"span":    span,
-	"since":   func(t time.Time) string { return span(time.Since(t)) },
-	"ago":     ago,
-	"until":   func(t time.Time) string { return span(time.Until(t)) },
-	"seconds": func(n int) string { return span(time.Duration(n) * time.Second) },
-	"stamp":   func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	"short":   func(id string) string { return id[:min(len(id), 8)] },
-	"words":   func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
-	"capital": capital,
-	"text":    text,
-	"fields":  fields,
-	"isLink":  isLink,
-	"list":    func(items ...string) []string { return items },
-	"indent":  indent,
-	"isAhead": func(t time.Time) bool { return time.Until(t) > 0 },
+	"segment":   url.PathEscape,
+	"join":      strings.Join,
+	"listOf":    func(text string) string { list, _ := json.Marshal([]string{text}); return string(list) },
+	"count":     count,
+	"span":      span,
+	"exactSpan": exactSpan,
+	"since":     func(t time.Time) string { return span(time.Since(t)) },
+	"ago":       ago,
+	"until":     func(t time.Time) string { return span(time.Until(t)) },
+	"seconds":   func(n int) string { return span(time.Duration(n) * time.Second) },
+	"stamp":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
+	"short":     func(id string) string { return id[:min(len(id), 8)] },
+	"words":     func(name any) string { return strings.ReplaceAll(fmt.Sprint(name), "_", " ") },
+	"capital":   capital,
+	"text":      text,
+	"fields":    fields,
+	"isLink":    isLink,
+	"list":      func(items ...string) []string { return items },
+	"indent":    indent,
+	"isAhead":   func(t time.Time) bool { return time.Until(t) > 0 },
 }
 
 // count writes a number with commas between its thousands.
@@ -48,7 +51,6 @@ func count(n int) string {
 // span writes a duration no more exactly than a reader cares about. Under an hour it
 // rounds down, so that a warning never promises time that is not left.
 func span(d time.Duration) string {
-	const day = 24 * time.Hour
 	switch d = max(d, 0); {
 	case d < time.Minute:
 		return fmt.Sprintf("%d s", d/time.Second)
@@ -59,6 +61,27 @@ func span(d time.Duration) string {
 		return strings.TrimSuffix(fmt.Sprintf("%d h %d min", d/time.Hour, d%time.Hour/time.Minute), " 0 min")
 	}
 	return count(int(d.Round(day)/day)) + " days"
+}
+
+// exactSpan writes one of the API's durations in the words of span. Someone chose it, so it is not rounded.
+func exactSpan(written string) string {
+	d, err := time.ParseDuration(written)
+	if err != nil {
+		return written
+	}
+	var parts []string
+	for _, unit := range []struct {
+		name        string
+		size, least time.Duration
+	}{{"days", day, 2 * day}, {"h", time.Hour, time.Hour}, {"min", time.Minute, time.Minute}} {
+		if d >= unit.least {
+			parts, d = append(parts, count(int(d/unit.size))+" "+unit.name), d%unit.size
+		}
+	}
+	if d > 0 || len(parts) == 0 {
+		parts = append(parts, fmt.Sprint(d.Seconds(), " s"))
+	}
+	return strings.Join(parts, " ")
 }
 
 func ago(t time.Time) string {
