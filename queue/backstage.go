@@ -15,6 +15,8 @@ func init() {
 	backstage.RetryWithinLimits = func(ctx context.Context, q any, id string) (any, error) {
 		return retryScript.run(ctx, q.(*Queue), retryArgs{ID: id, Limited: true, IfState: backstage.SeenStateOf(ctx)})
 	}
+	backstage.SetAskedFor = func(s any, version string) { s.(*Submission).askedFor = version }
+	backstage.AskedForOf = func(r any) string { return r.(*Request).askedFor }
 	backstage.ListOf = func(q any) any {
 		return backstage.List[Settings, Head, Waiter, Environment, *Admission](backstageList{q.(*Queue)})
 	}

@@ -95,6 +95,7 @@ type Request struct {
 	share    backstage.Share
 	dormancy backstage.Dormancy
 	occasion string
+	askedFor string
 }
 
 // Status is what an environment's worker reports of it.
@@ -187,7 +188,7 @@ func readRequest(r *record) Request {
 		State: r.text("state"), Stage: r.text("stage"), Reason: r.text("reason"), Outcome: r.text("outcome"),
 		Position: r.int("position"), Epoch: r.int("epoch"), Attempts: r.int("attempts"),
 		Members: readMembers(r), MaxRunning: r.int("max_running"), Parent: r.text("parent"), Index: r.int("index"),
-		Environment: r.text("environment"), Changes: r.int("changes"),
+		Environment: r.text("environment"), Changes: r.int("changes"), askedFor: r.text("asked_for"),
 		TTL: r.duration("ttl"), MaxWait: r.duration("max_wait"), TimeLimit: r.duration("time_limit"), NotBefore: r.time("not_before"),
 		CreatedAt: r.time("created"), AdmittedAt: r.time("admitted"), ClaimedAt: r.time("claimed"), EndedAt: r.time("ended"),
 		ExpiresAt: r.time("expires"), IdleAt: r.time("idle_ends"), LastEvent: r.text("last"), share: readShare(r), occasion: r.text("occasion"),

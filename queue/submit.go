@@ -39,6 +39,8 @@ type Submission struct {
 	// IdempotencyKey makes a repeat return the owner's earlier request, provided
 	// that Digest, a hash of what the client sent, is the same.
 	IdempotencyKey, Digest string
+
+	askedFor string
 }
 
 // submitArgs has the names of the request's hash fields.
@@ -49,6 +51,7 @@ type submitArgs struct {
 	Priority       int    `json:"priority"`
 	Name           string `json:"name,omitempty"`
 	Labels         string `json:"labels,omitempty"`
+	AskedFor       string `json:"asked_for,omitempty"`
 	TTL            int64  `json:"ttl,omitempty"`
 	MaxWait        int64  `json:"max_wait,omitempty"`
 	TimeLimit      int64  `json:"time_limit,omitempty"`
@@ -116,7 +119,7 @@ func (s Submission) buildArgs() (submitArgs, error) {
 	args := submitArgs{
 		Spec: s.Spec, ID: newID(), Owner: s.Owner, Priority: s.Priority, Name: s.Name,
 		TTL: s.TTL.Milliseconds(), MaxWait: s.MaxWait.Milliseconds(), NotBefore: toMillis(s.NotBefore),
-		TimeLimit: s.TimeLimit.Milliseconds(),
+		TimeLimit: s.TimeLimit.Milliseconds(), AskedFor: s.askedFor,
 	}
 	args.Inputs = "" // They go beside the JSON, which Redis would be slow to decode.
 	if s.Priority == 0 {

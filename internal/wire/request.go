@@ -16,6 +16,7 @@ type Request struct {
 	Team     string            `json:"team,omitempty" doc:"Its owner's, while teams are defined."`
 	Template string            `json:"template"`
 	Revision int               `json:"revision"`
+	AskedFor string            `json:"asked_for,omitempty" doc:"The tag or revision that followed the template's name, if any did. After a change to another revision, that revision."`
 	Pins     []string          `json:"pins,omitempty" doc:"The revisions that the template and its imports resolved to, if it has imports."`
 	Inputs   json.RawMessage   `json:"inputs,omitempty"`
 	Labels   map[string]string `json:"labels,omitempty"`

@@ -1,7 +1,7 @@
 -- Stores a request and puts it on the list, or gives it a warm environment.
 --
 -- Arguments: the request's fields, stored as they are: id, owner, template, revision, pins,
---   shape, priority, and perhaps name, labels (JSON), ttl, max_wait, time_limit, not_before,
+--   shape, priority, and perhaps name, labels (JSON), asked_for (a tag or revision), ttl, max_wait, time_limit, not_before,
 --   deadline (the end of its invitation), idempotency_key, digest, after (JSON), and for an array total, row_bytes and max_running.
 --   ARGV[2] is its inputs, in place of those in the JSON. Two are not fields: groups (JSON), those
 --   of the owner's token; and schedule, a write to the one that makes the request, as for write_schedule.lua.

@@ -25,3 +25,9 @@ var OccasionOf func(request any) string
 
 // CheckVote says why a queue.Task would refuse a queue.Vote.
 var CheckVote func(task, vote any) error
+
+// SetAskedFor has a *queue.Submission keep the tag or revision by which it names its template.
+var SetAskedFor func(submission any, version string)
+
+// AskedForOf returns that of a *queue.Request, or "". A change to another revision makes it that revision.
+var AskedForOf func(request any) string

@@ -19,7 +19,7 @@ import (
 // view gives a request with its sensitive values masked.
 func (s *Server) view(ctx context.Context, r *queue.Request) wire.Request {
 	view := wire.Request{
-		ID: r.ID, Name: r.Name, Owner: r.Owner, Template: r.Template, Revision: r.Revision,
+		ID: r.ID, Name: r.Name, Owner: r.Owner, Template: r.Template, Revision: r.Revision, AskedFor: backstage.AskedForOf(r),
 		Labels: r.Labels, Priority: r.Priority,
 		State: r.State, Stage: r.Stage, Reason: r.Reason, Position: r.Position, Degraded: r.Degraded, Failure: r.Failure,
 		Running: r.Running && r.State == queue.Starting,

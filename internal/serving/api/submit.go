@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/usherq/usher/internal/access/auth"
+	"github.com/usherq/usher/internal/base/backstage"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 	"github.com/usherq/usher/templates"
@@ -92,6 +93,8 @@ func (s *Server) prepare(ctx context.Context, body *wire.Submission, submission 
 	if err != nil {
 		return nil, err
 	}
+	_, version, _ := strings.Cut(ref, ":")
+	backstage.SetAskedFor(submission, version)
 	template, err := s.resolve(ctx, ref)
 	if err == nil {
 		err = specify(ctx, template, body, submission)

@@ -2,9 +2,8 @@ package console
 
 import (
 	"crypto/rand"
-	"maps"
+	"net/http"
 	"net/url"
-	"slices"
 	"strings"
 
 	"github.com/usherq/usher/internal/wire"
@@ -14,9 +13,7 @@ import (
 type formData struct {
 	Template wire.Template
 	// Ref is the template as the request will name it.
-	Ref string
-	// Tag is the tag in Ref, if it has one.
-	Tag      string
+	Ref      string
 	Controls []control
 	// Key makes one request of a form that is sent twice.
 	Key string
@@ -29,9 +26,6 @@ type formData struct {
 // newFormPage takes an earlier request to ask for again, or nil.
 func newFormPage(template wire.Template, ref string, own *seat, earlier *wire.Request) *page {
 	data := formData{Template: template, Ref: ref, Controls: controls(template.Inputs, nil), Key: rand.Text(), Seat: own, Earlier: earlier}
-	if _, tag, _ := strings.Cut(ref, ":"); own == nil && template.Tags[tag] != 0 {
-		data.Tag = tag
-	}
 	if earlier != nil {
 		given := fields(earlier.Inputs)
 		for i, input := range template.Inputs {
@@ -43,7 +37,7 @@ func newFormPage(template wire.Template, ref string, own *seat, earlier *wire.Re
 	return &page{file: "form.html", Title: template.Name, Section: "templates", Data: data}
 }
 
-// formPage with ?again=ID offers the revision that the request ran, unless the path names another.
+// formPage with ?again=ID offers what the request asked for, unless the path names a tag or revision.
 func formPage(v *visit) (*page, error) {
 	var earlier *wire.Request
 	if id := v.query.Get("again"); id != "" {
@@ -57,25 +51,17 @@ func formPage(v *visit) (*page, error) {
 		earlier = nil
 	}
 	sameAgain := earlier != nil && earlier.Template == ref
-	if sameAgain {
-		ref = templates.Ref{Name: ref, Revision: earlier.Revision}.String()
+	if sameAgain && earlier.AskedFor != "" {
+		ref += ":" + earlier.AskedFor
 	}
 	var template wire.Template
-	if err := v.get("/templates/"+url.PathEscape(ref), &template); err != nil {
+	err := v.get("/templates/"+url.PathEscape(ref), &template)
+	if sameAgain && refusedWith(err, http.StatusNotFound) != "" { // The tag has been removed.
+		ref = templates.Ref{Name: earlier.Template, Revision: earlier.Revision}.String()
+		err = v.get("/templates/"+url.PathEscape(ref), &template)
+	}
+	if err != nil {
 		return nil, err
 	}
-	if tag := tagOf(template); sameAgain && tag != "" {
-		ref = template.Name + ":" + tag
-	}
 	return newFormPage(template, ref, nil, earlier), nil
-}
-
-// tagOf returns a tag that an author has pointed at the revision, or "".
-func tagOf(template wire.Template) string {
-	for _, tag := range slices.Sorted(maps.Keys(template.Tags)) {
-		if template.Tags[tag] == template.Revision && tag != templates.Latest {
-			return tag
-		}
-	}
-	return ""
 }

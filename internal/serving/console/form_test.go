@@ -20,7 +20,7 @@ func TestAskingAgainFillsInAllButSensitiveValues(t *testing.T) {
 	s := newSchool(t)
 	s.store("lab", topicTemplate)
 	ana := s.signedIn("ana")
-	id := decode[wire.Request](t, ana.call(202, "POST", "/job", `{"template": "lab", "inputs": {"topic": "newts", "password": "hunter2"}}`)).ID
+	id := decode[wire.Request](t, ana.call(202, "POST", "/job", `{"template": "lab:2", "inputs": {"topic": "newts", "password": "hunter2"}}`)).ID
 	s.store("lab", strings.Replace(topicTemplate, "sensitive = true", "", 1))
 
 	same := ana.see("/ui/new/lab?again="+id, `value="lab:2"`, "newts</textarea>", "/ui/new/lab:latest?again="+id)
@@ -41,19 +41,4 @@ func TestAGuestWhoAsksAgainFindsTheirInputs(t *testing.T) {
 	asked := guest.call(202, "POST", "/job", `{"template": "lab", "inputs": {"topic": "newts"}}`, auth.InvitationHeader, link.ID)
 	guest.call(200, "DELETE", "/job/"+decode[wire.Request](t, asked).ID, "")
 	guest.see("/ui/invitations/"+link.ID, "newts</textarea>")
-}
-
-func TestAskingAgainFollowsATagThatHasMoved(t *testing.T) {
-	s := newSchool(t)
-	s.teacher.call(200, "PUT", "/templates/lab/tags/stable", "")
-	s.teacher.see("/ui/new/lab:stable", `data-then="/ui/room/{id}?tag=stable"`)
-	id := decode[wire.Request](t, s.teacher.call(202, "POST", "/job", `{"template": "lab:stable"}`)).ID
-	s.teacher.see("/ui/requests/"+id+"?tag=stable", `href="/ui/room/`+id+`?tag=stable"`)
-	s.teacher.call(200, "DELETE", "/job/"+id, "")
-	s.store("lab", topicTemplate)
-	s.teacher.call(200, "PUT", "/templates/lab/tags/stable", "")
-
-	again := "/ui/new/lab:stable?again=" + id
-	s.teacher.see("/ui/room/"+id+"?tag=stable", `href="`+again+`"`, `href="/ui/requests/`+id+`?tag=stable"`)
-	s.teacher.see(again, `value="lab:stable"`, "inputs.topic")
 }

@@ -22,8 +22,6 @@ const mostPredecessors = 10
 // shown is a request with what its pages ask about it.
 type shown struct {
 	wire.Request
-	// Tag is the one by which the form asked for it. A request keeps only its revision, so its pages pass this on in their addresses.
-	Tag string
 	// Order lists the stages, parents first.
 	Order []string
 	Graph graph
@@ -75,7 +73,7 @@ func (r *shown) hasStage(is func(queue.StageStatus) bool) bool {
 }
 
 func (v *visit) loadRequest() (*shown, error) {
-	r := &shown{Tag: v.query.Get("tag")}
+	r := &shown{}
 	if err := v.get("/job/"+v.segment("id")+"?"+v.passOn("reveal").Encode(), &r.Request); err != nil {
 		return nil, err
 	}

@@ -53,7 +53,7 @@ func routePage(v *visit) (*page, error) {
 	if v.me.Guest != nil {
 		return &page{redirect: "/"}, nil
 	}
-	return &page{redirect: "/ui/new/" + url.PathEscape(at.Template)}, nil
+	return &page{redirect: "/ui/new/" + url.PathEscape(at.Template) + "?again=" + url.QueryEscape(at.ID)}, nil
 }
 
 func gatewayProblem(err error) error {

@@ -23,7 +23,7 @@ local function describe_member(a, index)
   count_read(#inputs + #(a.labels or ''))
   return { parent = a.id, index = index, owner = a.owner, template = a.template, revision = a.revision, pins = a.pins,
     shape = parts[1] .. (a.time_limit or ''), inputs = inputs,
-    labels = a.labels, priority = a.priority, ttl = a.ttl, time_limit = a.time_limit }
+    labels = a.labels, priority = a.priority, ttl = a.ttl, time_limit = a.time_limit, asked_for = a.asked_for }
 end
 
 -- load_member gives a member's record or, if that does not speak for it, one that is unstored.

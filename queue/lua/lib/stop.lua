@@ -48,6 +48,7 @@ local function adopt_change(r, change)
     add_to_count('template_live', r.template, -1)
     add_to_count('template_live', change.template, 1)
   end
+  if change.template ~= r.template or change.revision ~= tonumber(r.revision) then save(r, { asked_for = change.revision }) end
   save(r, { template = change.template, revision = change.revision, pins = change.pins,
     inputs = change.inputs, shape = change.shape })
   report_change(r, change.id, 'applied')
