@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"flag"
 	"fmt"
+	"maps"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -62,10 +63,11 @@ func openFormatFixture(t *testing.T, dir string) {
 	u := startUsher(t, usherOptions{Name: "fixture", Replicas: -1, Redis: urlOfRedis(teststack.Redis(t)), Nomad: nomad.URL})
 	u.MustCLI("restore", filepath.Join(writeFiles(t, map[string]string{"backup": load("backup.jsonl")}), "backup"))
 	replica := u.AddReplica("--gateway-listen", teststack.Ports(t).Addr(0))
-	for path, was := range answers {
+	// In this order the audit log is read before the reveals add to it.
+	for _, path := range slices.Sorted(maps.Keys(answers)) {
 		var is any
 		u.Call(http.MethodGet, path, nil).OK().Into(&is)
-		for _, loss := range lostFrom(was, is, path) {
+		for _, loss := range lostFrom(answers[path], is, path) {
 			t.Errorf("%s: %s", dir, loss)
 		}
 	}

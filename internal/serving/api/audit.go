@@ -29,6 +29,9 @@ var unauditedRoutes = []string{
 	"POST /rollouts/plans",
 }
 
+// revealingRead is recorded only when it shows sensitive values.
+const revealingRead = "GET /job/{id}"
+
 // privateField matches the fields of a body whose values stay out of the log.
 var privateField = regexp.MustCompile(`(?i)secret|token|password|inputs|values|files|source|meta`)
 
@@ -74,9 +77,12 @@ func (a *audited) Write(p []byte) (int, error) {
 }
 
 // detail is the entry's wording when the handler has none of its own.
-func (a *audited) detail() string {
+func (a *audited) detail(route Route) string {
 	if a.tooLong {
 		return fmt.Sprintf("(the body was too long to record: over %d KiB)", maxAuditedBody>>10)
+	}
+	if strings.HasPrefix(route.Path, "/registry/") {
+		return summarise(a.body.Bytes(), "value")
 	}
 	return summarise(a.body.Bytes())
 }
@@ -97,11 +103,11 @@ func (s *Server) nextAudited(ctx context.Context, c *gin.Context, route Route) {
 		}{io.TeeReader(c.Request.Body, call), c.Request.Body}
 	}
 	c.Next()
-	if call.recorded || c.Writer.Status() >= http.StatusBadRequest {
+	if call.recorded || route.Method == http.MethodGet || c.Writer.Status() >= http.StatusBadRequest {
 		return
 	}
 	if dry, _ := strconv.ParseBool(c.Query("dry_run")); !dry {
-		s.changed(ctx, call.entry.Target, call.detail())
+		s.changed(ctx, call.entry.Target, call.detail(route))
 	}
 }
 
@@ -115,9 +121,18 @@ func (s *Server) changed(ctx context.Context, target, detail string) {
 	}
 }
 
+// recordReveal records that the call in hand shows a request's sensitive values, beside whatever it changes.
+func (s *Server) recordReveal(ctx context.Context, id string) {
+	if call, ok := ctx.Value(auditedKey{}).(*audited); ok && !audit.IsUnseen(ctx) {
+		entry := call.entry
+		entry.Action, entry.Target, entry.Detail = "reveal-request", "/job/"+id, ""
+		s.Audit.Record(ctx, entry)
+	}
+}
+
 // summarise gives a JSON object as name=value pairs. Of a field that may hold a
 // secret it gives only the name.
-func summarise(body []byte) string {
+func summarise(body []byte, alsoPrivate ...string) string {
 	var fields map[string]json.RawMessage
 	if json.Unmarshal(body, &fields) != nil {
 		return ""
@@ -125,7 +140,7 @@ func summarise(body []byte) string {
 	var pairs []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {
 		var value bytes.Buffer
-		if privateField.MatchString(name) || json.Compact(&value, fields[name]) != nil {
+		if privateField.MatchString(name) || slices.Contains(alsoPrivate, name) || json.Compact(&value, fields[name]) != nil {
 			value.WriteString("…")
 		}
 		pairs = append(pairs, fmt.Sprintf("%s=%s", name, originOnly(value.Bytes())))

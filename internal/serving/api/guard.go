@@ -43,7 +43,7 @@ func (s *Server) guard(route Route) gin.HandlerFunc {
 	name := route.Method + " " + route.Path
 	forGuests := slices.Contains(guestRoutes, name)
 	limited := route.Method != http.MethodGet && !slices.Contains(unlimitedRoutes, name)
-	audited := route.Method != http.MethodGet && !slices.Contains(unauditedRoutes, name)
+	audited := route.Method != http.MethodGet && !slices.Contains(unauditedRoutes, name) || name == revealingRead
 	return func(c *gin.Context) {
 		caller, err := s.Auth.Authenticate(c.Request)
 		if err == nil && !caller.Is(auth.Operator) {

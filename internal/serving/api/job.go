@@ -91,7 +91,7 @@ func (s *Server) getRequest(ctx context.Context, in *getRequestInput) (*reply[wi
 	r = s.await(ctx, r, wait, settled)
 	view := s.view(ctx, &r)
 	if in.Reveal {
-		reveal(&view, &r)
+		s.reveal(ctx, &view, &r)
 	}
 	return &reply[wire.Request]{view}, nil
 }

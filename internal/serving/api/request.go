@@ -67,7 +67,8 @@ func (s *Server) answerWith(ctx context.Context, r queue.Request, err error) (*r
 }
 
 // reveal unmasks the inputs and outputs.
-func reveal(view *wire.Request, r *queue.Request) {
+func (s *Server) reveal(ctx context.Context, view *wire.Request, r *queue.Request) {
+	s.recordReveal(ctx, r.ID)
 	view.Inputs = r.RawInputs()
 	if len(r.Revealed) > 0 {
 		view.Outputs = map[string]any{}

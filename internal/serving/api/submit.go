@@ -66,7 +66,7 @@ func (s *Server) submit(ctx context.Context, in *submitInput) (*accepted, error)
 	r = s.await(ctx, r, wait, settled)
 	out := &accepted{Location: "/job/" + r.ID, Body: s.view(ctx, &r)}
 	if in.Reveal {
-		reveal(&out.Body, &r)
+		s.reveal(ctx, &out.Body, &r)
 	}
 	return out, nil
 }

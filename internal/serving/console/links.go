@@ -5,6 +5,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/usherq/usher/internal/access/audit"
 	"github.com/usherq/usher/internal/wire"
 	"github.com/usherq/usher/queue"
 )
@@ -30,7 +31,11 @@ func (v *visit) linksOf(r *shown) (links []link, err error) {
 	outputs := r.Outputs
 	if r.Revealable {
 		var revealed wire.Request
-		if err := v.get("/job/"+r.ID+"?reveal=true", &revealed); err != nil {
+		reader := *v
+		if !v.query.Has("open") { // The page only finds out which outputs are links.
+			reader.request = v.request.WithContext(audit.WithUnseen(v.request.Context()))
+		}
+		if err := reader.get("/job/"+r.ID+"?reveal=true", &revealed); err != nil {
 			return nil, err
 		}
 		outputs = revealed.Outputs
