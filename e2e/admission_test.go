@@ -24,7 +24,6 @@ func onOneSmallNode(t *testing.T, tests map[string]func(*testing.T, *installatio
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			u := startUsher(t, usherOptions{Stack: stack})
-			u.awaitClusterRead()
 			teststack.Eventually(t, "Usher sees that the test before has left the node empty", func() bool { return u.room("").Used.MemoryMB == 0 })
 			t.Cleanup(func() {
 				for _, r := range u.Replicas {
@@ -64,14 +63,6 @@ func (u *installation) awaitHeldUp(id, reason string) request {
 	u.t.Helper()
 	return u.AwaitThat(id, "wait because: "+reason, func(r request) bool {
 		return r.State == "waiting" && strings.Contains(r.Reason, reason)
-	})
-}
-
-// awaitClusterRead waits until a new replica has read Nomad's state, which /readyz does not wait for.
-func (u *installation) awaitClusterRead() {
-	u.t.Helper()
-	teststack.Eventually(u.t, "the replica has read the cluster", func() bool {
-		return u.Call(http.MethodGet, "/queue/capacity", nil).Status == http.StatusOK
 	})
 }
 

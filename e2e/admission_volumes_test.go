@@ -18,7 +18,6 @@ func TestRequestsForASingleWriterVolumeTakeTurns(t *testing.T) {
 	stack := teststack.Start(t, devstack.Options{ACL: true, NoConsul: true, NewNomad: true})
 	shipped := deployFile(t, "nomad-policy.hcl")
 	u := startUnderPolicy(t, stack, shipped+pick(t, shipped, `(host_volume "\*" .*)`))
-	u.awaitClusterRead()
 	for name, test := range map[string]func(*testing.T, *installation, string){
 		"queue": backToBackRequestsTakeTurns, "foreign": aForeignWriterIsWaitedFor,
 		"change": aChangeCannotTakeAHeldVolume, "pool": aPoolGivesUpItsVolume, "gap": aVolumeIsHeldBetweenAllocations,

@@ -38,7 +38,6 @@ func TestExecAndCpUnderRawExecWithTheShippedPolicy(t *testing.T) {
 	options = underPolicy(t, stack, policy)
 	options.Name = root.Name
 	strict := startGuarded(t, options)
-	strict.awaitClusterRead()
 	refused := strict.CLI("exec", id, "--", "true")
 	if wantMention(t, refused.Stderr, "alloc-node-exec"); refused.Code != 255 {
 		t.Errorf("the policy as it is shipped should keep exec off the node: %+v", refused)

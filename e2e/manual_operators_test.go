@@ -142,9 +142,6 @@ func tryWaitingList(t *testing.T, p *page) {
 	u.PushJob("workshop", taskJob{})
 	u.Call(http.MethodPost, "/queue/pause", object{"template": "workshop"}).OK()
 	id := u.Submit("workshop", nil).ID
-	teststack.Eventually(t, "the replica has read the cluster", func() bool {
-		return u.Call(http.MethodGet, "/queue/capacity", nil).Want(http.StatusOK, http.StatusServiceUnavailable).Status == http.StatusOK
-	})
 	wantMention(t, sh.Replay(p.Take("queue capacity"), "REQUEST", id), "1 waiting", "Room for workshop", "position 1")
 
 	wantMention(t, sh.Run(p.TakeBefore("queue unset")), "keep_ended")

@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/redis/go-redis/v9"
 
@@ -135,4 +136,16 @@ func TestWorkIsPickedUpWhenRedisEvictsItsLeases(t *testing.T) {
 
 func urlOfRedis(client redis.UniversalClient) string {
 	return "redis://" + client.(*redis.Client).Options().Addr
+}
+
+func TestANewReplicaKnowsTheClusterWhenItFirstAnswers(t *testing.T) {
+	t.Parallel()
+	var options usherOptions
+	proxyTo(t, "nomad", &options).Intercept(func(w http.ResponseWriter, r *http.Request, next http.Handler) {
+		if r.URL.Path == "/v1/nodes" {
+			time.Sleep(500 * time.Millisecond) // as a larger cluster would take
+		}
+		next.ServeHTTP(w, r)
+	})
+	startUsher(t, options).Call(http.MethodGet, "/queue/capacity", nil).OK()
 }

@@ -35,14 +35,6 @@ func (u *installation) awaitReadiness(r *replica, what string, check func(readin
 	})
 }
 
-// awaitFirstListing waits until the replica knows Nomad's nodes, which /readyz does not wait for.
-func (u *installation) awaitFirstListing() {
-	u.t.Helper()
-	teststack.Eventually(u.t, "the replica has listed the cluster", func() bool {
-		return u.Call(http.MethodGet, "/queue/capacity", nil).Status == http.StatusOK
-	})
-}
-
 func hasStoodDown(r readiness) bool { return r.StoodDown }
 func isAtWork(r readiness) bool     { return !r.StoodDown }
 

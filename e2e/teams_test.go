@@ -200,7 +200,6 @@ func TestMembersSeeTheirOwnTeamAndOperatorsDefineIt(t *testing.T) {
 		}
 	}
 	root.Call(http.MethodDelete, "/teams/lab", nil).Want(http.StatusConflict)
-	root.awaitFirstListing()
 	if answer := root.Call(http.MethodPut, "/teams/huge", object{"guaranteed": object{"devices": object{"gpu": 8}}}).OK(); !strings.Contains(answer.Body, "the cluster has only 0") {
 		t.Errorf("a guarantee above the cluster's size gave %s", answer.Body)
 	}

@@ -73,7 +73,6 @@ func tryVolumes(t *testing.T, p *page) {
 		t.Fatal(err)
 	}
 	root := startGuarded(t, usherOptions{Stack: stack, Env: []string{"NOMAD_TOKEN=" + token.SecretID}})
-	root.awaitFirstListing()
 	root.Push("scratch", volumeTemplate("scratch", "", taskJob{}))
 	root.Push("refused", volumeTemplate("refused", `parameters = { mode = "rwx" }`, taskJob{}))
 	bo := root.AsHolder("bo")
@@ -152,7 +151,6 @@ func anOwnersVolumeWaitsForThem(t *testing.T, u *installation, first request) {
 func TestAPushSaysWhatAVolumeLacks(t *testing.T) {
 	t.Parallel()
 	u := startUsher(t, usherOptions{})
-	u.awaitFirstListing()
 	files := volumeTemplate("old", "", taskJob{})
 	files["usher.hcl"] = fillIn(t, files["usher.hcl"], "stage.home.name", `"other"`)
 	result := u.CLI("template", "push", writeFiles(t, files))

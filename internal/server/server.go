@@ -12,6 +12,7 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"github.com/usherq/usher/internal/base/wait"
 	"github.com/usherq/usher/internal/server/doctor"
 	"github.com/usherq/usher/internal/serving/api"
 	"github.com/usherq/usher/internal/serving/limits"
@@ -19,8 +20,12 @@ import (
 	"github.com/usherq/usher/queue"
 )
 
-// shutdownTimeout is how long calls in flight get to finish.
-const shutdownTimeout = 5 * time.Second
+const (
+	// listingTimeout is how long a new replica's first calls wait for it to know the cluster.
+	listingTimeout = 5 * time.Second
+	// shutdownTimeout is how long calls in flight get to finish.
+	shutdownTimeout = 5 * time.Second
+)
 
 // Server is one replica. It keeps nothing that another would need.
 type Server struct {
@@ -78,6 +83,7 @@ func (s *Server) Run(ctx context.Context) error {
 		services.Go(func() { service(ctx) })
 	}
 	services.Go(func() { s.examineRedis(ctx) })
+	s.awaitCluster(ctx)
 
 	handler := api.New(s.api)
 	services.Go(func() { handler.RunSchedules(ctx) })
@@ -101,6 +107,23 @@ func (s *Server) Run(ctx context.Context) error {
 		return web.Close()
 	}
 	return nil
+}
+
+// awaitCluster waits for the first listing of a Nomad that answers. Without it, a replica that has
+// just joined a load balancer would refuse logs, exec and capacity as it does in an outage.
+func (s *Server) awaitCluster(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, listingTimeout)
+	defer cancel()
+	changed := wait.NewSignal()
+	defer s.jobs.OnCapacity(changed.Send)()
+	if s.jobs.Ping(ctx) != nil {
+		return
+	}
+	for {
+		if _, err := s.jobs.Cluster(); err == nil || !wait.Or(ctx, listingTimeout, changed) {
+			return
+		}
+	}
 }
 
 // examineRedis warns of settings under which Redis can lose what it acknowledged.
