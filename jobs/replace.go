@@ -3,9 +3,15 @@ package jobs
 import (
 	"context"
 	"fmt"
+	"slices"
+	"time"
 
 	"github.com/hashicorp/nomad/api"
+
+	"github.com/usherq/usher/internal/base/wait"
 )
+
+const schedulerInterval, schedulerPatience = 25 * time.Millisecond, 3 * time.Second
 
 // Replace has Nomad stop an allocation that is still live and place another.
 // No deployment stands in the way of that.
@@ -40,9 +46,26 @@ func (c *Client) Reschedule(ctx context.Context, namespace, id string) (bool, er
 func (c *Client) Evaluate(ctx context.Context, namespace, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
+	c.awaitScheduler(ctx, namespace, id)
 	_, _, err := c.nomad.Jobs().EvaluateWithOpts(id, api.EvalOptions{ForceReschedule: true}, c.write(ctx, namespace))
 	if err != nil && !noSuchJob(err) {
 		return fmt.Errorf("reschedule job %s: %w", id, err)
 	}
 	return nil
+}
+
+// awaitScheduler waits a while for the job's evaluations that are due. One that has read a failed
+// allocation writes it back with its delay, and so undoes a reschedule that was forced meanwhile.
+func (c *Client) awaitScheduler(ctx context.Context, namespace, id string) {
+	ctx, cancel := context.WithTimeout(ctx, schedulerPatience)
+	defer cancel()
+	isDue := func(e *api.Evaluation) bool {
+		return e.Status == api.EvalStatusPending && e.WaitUntil.IsZero() && e.Wait == 0
+	}
+	for {
+		evaluations, _, err := c.nomad.Jobs().Evaluations(id, c.query(ctx, namespace))
+		if err != nil || !slices.ContainsFunc(evaluations, isDue) || !wait.For(ctx, schedulerInterval) {
+			return
+		}
+	}
 }

@@ -112,14 +112,15 @@ func TestAReplicaThatStartsLateSeesWhyAStageIsNotPlaced(t *testing.T) {
 func TestRepairReplacesWhatIsBroken(t *testing.T) {
 	const noRestart = "restart { attempts = 0 }\n"
 	const settled = "update { max_parallel = 0 }\n"
+	const late = "reschedule { delay = \"1h\" }\n" // so that only Usher can have asked
 	for name, c := range map[string]struct {
 		more, harm string
 		want       Condition
 	}{
 		"unhealthy":                  {"", "/sick", Failing},
 		"waiting to restart":         {"", "/exit?code=1", Restarting},
-		"failed during a deployment": {noRestart, "/exit?code=1", Failed},
-		"failed later":               {noRestart + settled, "/exit?code=1", Failed},
+		"failed during a deployment": {noRestart + late, "/exit?code=1", Failed},
+		"failed later":               {noRestart + late + settled, "/exit?code=1", Failed},
 		"never rescheduled":          {noRestart + settled + "reschedule {\nattempts = 0\nunlimited = false\n}", "/exit?code=1", Failed},
 	} {
 		t.Run(name, func(t *testing.T) {
