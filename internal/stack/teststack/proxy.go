@@ -99,7 +99,7 @@ func (p *FaultProxy) setDown(down bool) {
 func (p *FaultProxy) relayHTTP(listener net.Listener, host string) {
 	transport := &http.Transport{MaxIdleConnsPerHost: 8, DisableCompression: true}
 	defer transport.CloseIdleConnections()
-	next := &httputil.ReverseProxy{
+	relay := &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.SetURL(&url.URL{Scheme: "http", Host: host})
 			r.Out.Header.Del("Accept-Encoding") // so that interceptors can read replies
@@ -110,6 +110,11 @@ func (p *FaultProxy) relayHTTP(listener net.Listener, host string) {
 	}
 	_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		p.requests.Add(1)
+		next := http.HandlerFunc(func(to http.ResponseWriter, r *http.Request) {
+			// Otherwise a quick reply closes the body before the transport has read its end, and that cuts the reply.
+			_ = http.NewResponseController(w).EnableFullDuplex()
+			relay.ServeHTTP(to, r)
+		})
 		if interceptor := p.interceptor.Load(); interceptor != nil && *interceptor != nil {
 			(*interceptor)(w, r, next)
 			return

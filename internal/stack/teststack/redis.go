@@ -20,7 +20,8 @@ func Redis(t testing.TB) redis.UniversalClient {
 	if os.Getenv("USHER_TEST_CLUSTER") != "" {
 		return loneCluster(t)
 	}
-	client := redis.NewClient(&redis.Options{Addr: RedisServer(t, devstack.RedisOptions{}).Addr})
+	// A call that timed out in a stall of the machine would be sent twice.
+	client := redis.NewClient(&redis.Options{Addr: RedisServer(t, devstack.RedisOptions{}).Addr, ReadTimeout: Patience})
 	t.Cleanup(func() { _ = client.Close() })
 	return client
 }
