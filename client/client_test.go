@@ -175,8 +175,8 @@ func TestAClaimThatIsGivenUpLeavesNothing(t *testing.T) {
 
 func TestEventsComeOnceAcrossBrokenConnections(t *testing.T) {
 	ctx, usher := begin(t)
-	server := listen(t, usher.ServeHTTP)
-	follower, c := client.New(client.Options{Addr: server.URL}), connect(t, usher.ServeHTTP)
+	server := teststack.Proxy(t, listen(t, usher.ServeHTTP).Listener.Addr().String()) // The server's own cut spares streams.
+	follower, c := client.New(client.Options{Addr: "http://" + server.Addr}), connect(t, usher.ServeHTTP)
 	labels := map[string]string{"run": "a=1"}
 	var made, heard []string
 	submit := func() {
@@ -191,7 +191,7 @@ func TestEventsComeOnceAcrossBrokenConnections(t *testing.T) {
 		if heard = append(heard, event.Request); len(heard) == 3 {
 			break
 		}
-		server.CloseClientConnections()
+		server.Drop()
 		submit()
 	}
 	if !slices.Equal(heard, made) {
