@@ -42,9 +42,6 @@ func reserve(low, high, size int) (*Ports, error) {
 }
 
 func (p *Ports) free() bool {
-	// A child that is forked meanwhile would keep a port bound until it runs its program.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
 	for port := p.First; port <= p.Last; port++ {
 		listener, err := net.Listen("tcp", loopback(port))
 		if err != nil {
