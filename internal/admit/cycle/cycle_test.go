@@ -254,6 +254,14 @@ func TestYoungestHalfBuiltEnvironmentGivesWay(t *testing.T) {
 	wantEvicted(t, wantAdmitted(t, s, ""))
 }
 
+func TestAVictimInItsGraceGivesWayToNobodyElse(t *testing.T) {
+	s := newScene(600)
+	s.Claimed("victim", "n1", 400)
+	s.Environments[0].DisplacedFor = "preemptor"
+	s.Building("refused", capacitytest.Staged(400)).Pending = failure.NoRoom
+	wantEvicted(t, s.decide(), "refused")
+}
+
 func TestStalledEnvironmentReturnsToTheListUnlessItIsInItsOwnWay(t *testing.T) {
 	s := newScene(1000)
 	s.Claimed("a", "n1", 500)

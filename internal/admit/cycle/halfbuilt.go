@@ -54,7 +54,8 @@ func (c *cycle) recallUnplaced() {
 // stalled too. Failing that, it sends the environment itself back to its place
 // on the list, where no deadline runs and room can be kept for it.
 func (c *cycle) makeWay(t *capacity.Tenant, younger []*capacity.Tenant) {
-	order := slices.Clone(c.leaving)
+	// A victim keeps its grace, and its room is for the request that displaces it.
+	order := slices.DeleteFunc(slices.Clone(c.leaving), func(other *capacity.Tenant) bool { return other.DisplacedFor != "" && !other.Stopping })
 	for _, other := range slices.Backward(younger) {
 		if other.Pending != "" && other.Request != "" && !other.Claimed && !other.Stopping {
 			order = append(order, other)
